@@ -1,0 +1,3 @@
+#include "cli.h"
+
+int main(void) { return CLI_BAD_INPUT; }

@@ -1,0 +1,63 @@
+"""Fixtures for every Python test: the build, the command and the public corpus."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.paths import BUILD, CORPUS
+
+
+class Command:
+    """The built `tenstow` command."""
+
+    path = BUILD / "bin" / "tenstow"
+
+    def __call__(self, *arguments, status=0, **options):
+        done = subprocess.run(
+            [self.path, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+            **options,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def json(self, command, *arguments, **options):
+        return json.loads(self(command, "--json", *arguments, **options).stdout)
+
+    def refuses(self, *arguments, **options):
+        """Expects exit status 2 and an empty stdout, and returns the message."""
+        done = self(*arguments, status=2, **options)
+        assert done.stdout == ""
+        return done.stderr
+
+
+@pytest.fixture(scope="session")
+def tenstow():
+    return Command()
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip("no corpus: set TENSTOW_CORPUS")
+    return CORPUS
+
+
+@pytest.fixture(scope="session")
+def system_tool():
+    """Finds a program from a Debian package. Without it a test skips, or in CI fails."""
+
+    def find(name):
+        if path := shutil.which(name):
+            return Path(path)
+        assert not os.environ.get("TENSTOW_NO_SKIP"), f"{name} is not installed"
+        pytest.skip(f"{name} is not installed")
+
+    return find
