@@ -34,6 +34,7 @@ enum {
     TSW_OP_ELEMENTWISE = 2, // Output 0 may overwrite an input of the same shape and element size.
     TSW_OP_CONCAT = 3,      // Output 0 has the bytes of the inputs, one after another.
     TSW_OP_SLICE = 4,       // Output 0 has the bytes of input 0 from `offset_bytes` on.
+    TSW_OP_SPLIT = 5,       // The outputs have the bytes of input 0, one after another.
 };
 
 typedef struct tsw_op {
