@@ -1,0 +1,46 @@
+// The arena that TensorFlow Lite Micro (TFLM) needs for a model. Not part of the core.
+#ifndef TENSTOW_MICRO_H
+#define TENSTOW_MICRO_H
+
+#include "tenstow/table.h"
+#include "tenstow/tflite.h"
+
+// The most tensors, and the most operators, of a model for a microcontroller.
+#define TSW_MICRO_MAX_ITEMS 16384
+
+TSW_BEGIN_DECLS
+
+// The kernel library that TFLM is built with, which decides how much scratch operators ask for.
+typedef uint32_t tsw_kernels;
+enum { TSW_KERNELS_REFERENCE = 0, TSW_KERNELS_CMSIS_NN = 1, TSW_KERNELS_ESP_NN = 2 };
+
+TSW_API const char *tsw_kernels_name(tsw_kernels kernels); // "reference", "cmsis-nn", "esp-nn"
+TSW_API tsw_status tsw_kernels_parse(const char *name, tsw_kernels *out_kernels, tsw_error *error);
+
+// For the model as it is, with 64-bit pointers. A 32-bit target needs fewer persistent bytes.
+typedef struct tsw_micro_needs {
+    uint64_t planned_bytes;    // Tensors and scratch, as TFLM's planner or the file's plan has them.
+    uint64_t persistent_bytes; // TFLM's records, the kernels' data and variables.
+    uint64_t arena_bytes;      // Both, or what TFLM needs while it plans if that is more.
+    uint64_t estimate_bytes;   // With a margin: a size to start from.
+    const char *assumptions;   // Of the estimate, as a phrase.
+    uint32_t unknown_ops;      // Operators whose own memory is a guess.
+    bool has_plan;             // The file holds an offline plan.
+} tsw_micro_needs;
+
+// Immutable once created. It borrows the model, and owns what its accessors return.
+typedef struct tsw_micro tsw_micro;
+
+TSW_API tsw_status tsw_micro_create(const tsw_tflite *model, tsw_kernels kernels,
+                                    const tsw_allocator *allocator, tsw_micro **out_micro,
+                                    tsw_error *error);
+TSW_API void tsw_micro_destroy(tsw_micro *micro); // Accepts NULL.
+
+TSW_API const tsw_micro_needs *tsw_micro_get_needs(const tsw_micro *micro);
+// What an offline plan has to place, with shared storage and scratch. It has no offsets.
+TSW_API const tsw_table *tsw_micro_problem(const tsw_micro *micro);
+// Where TFLM puts each buffer.
+TSW_API const tsw_table *tsw_micro_layout(const tsw_micro *micro);
+
+TSW_END_DECLS
+#endif
