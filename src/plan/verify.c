@@ -1,0 +1,186 @@
+// Sweeps over the steps. The holds that are alive sit in a tree, in order of address, and each new
+// one is compared with the two that could overlap it.
+#include "plan/verify.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+#include "plan/sort.h"
+
+// Of the live holds below a node. Holds and families count from 1 here, so that zero is "none".
+typedef struct node {
+    uint32_t farthest; // The one that ends highest.
+    uint32_t family;   // The one that they all belong to, or SEVERAL.
+} node;
+#define SEVERAL UINT32_MAX
+
+typedef struct sweep {
+    const tsw_input *input;
+    tsw_hold *holds;   // holds[0] is empty.
+    uint32_t *buffers; // Of each hold.
+    uint32_t *leaves;  // Of each hold.
+    node *tree;
+    tsw_keyed *starts, *ends, *spare;
+    uint32_t count, first_leaf;
+} sweep;
+
+static void set_leaf(sweep *s, uint32_t at, node value) {
+    // Stop where a node does not change: neither will those above it.
+    while (s->tree[at].farthest != value.farthest || s->tree[at].family != value.family) {
+        s->tree[at] = value;
+        if (at == 1) break;
+        node other = s->tree[at ^ 1];
+        at /= 2;
+        if (!other.family) continue;
+        if (s->holds[other.farthest].end > s->holds[value.farthest].end)
+            value.farthest = other.farthest;
+        value.family = !value.family || value.family == other.family ? other.family : SEVERAL;
+    }
+}
+
+static uint32_t family_of(const sweep *s, uint32_t hold) {
+    return tsw_input_root(s->input, s->buffers[hold]).buffer + 1;
+}
+
+static bool has_stranger(node summary, uint32_t family) {
+    return summary.family && summary.family != family;
+}
+
+// A live hold of another family that overlaps `hold`, or zero.
+static uint32_t find_overlap(const sweep *s, uint32_t hold, uint32_t family) {
+    const tsw_hold *holds = s->holds;
+    uint32_t below = 0, above = 0;
+    for (uint32_t at = s->leaves[hold]; at > 1 && !(below && above); at /= 2) {
+        node other = s->tree[at ^ 1];
+        if (!(at & 1)) {
+            if (!above && has_stranger(other, family)) above = at ^ 1;
+            continue;
+        }
+        // Live holds that cover one byte are all of one family, so any of them speaks for all.
+        if (holds[other.farthest].end > holds[hold].begin) {
+            if (family_of(s, other.farthest) != family) return other.farthest;
+            below = other.farthest;
+        }
+        // Holds further down cannot reach past the start of another family's.
+        if (other.family == SEVERAL) below = other.farthest;
+    }
+    if (!above) return 0;
+    while (above < s->first_leaf) above = 2 * above + !has_stranger(s->tree[2 * above], family);
+    above = s->tree[above].farthest;
+    return holds[above].begin < holds[hold].end ? above : 0;
+}
+
+static tsw_status check_overlaps(sweep *s, const uint64_t *offsets, tsw_error *error) {
+    const tsw_problem *problem = s->input->problem;
+    for (uint32_t i = 0; i < problem->buffer_count; i++)
+        for (uint32_t n = tsw_input_holds(s->input, i, offsets[i], s->holds + s->count + 1); n; n--)
+            s->buffers[++s->count] = i;
+    for (uint32_t i = 0; i < s->count; i++)
+        s->starts[i] = (tsw_keyed){s->holds[i + 1].begin, i + 1};
+    tsw_sort(s->starts, s->spare, s->count);
+    for (uint32_t i = 0; i < s->count; i++) s->leaves[s->starts[i].index] = s->first_leaf + i;
+    for (uint32_t i = 0; i < s->count; i++) {
+        s->starts[i] = (tsw_keyed){tsw_step_key(s->holds[i + 1].lower), i + 1};
+        s->ends[i] = (tsw_keyed){tsw_step_key(s->holds[i + 1].upper), i + 1};
+    }
+    tsw_sort(s->starts, s->spare, s->count);
+    tsw_sort(s->ends, s->spare, s->count);
+
+    const tsw_keyed *ended = s->ends;
+    for (uint32_t i = 0; i < s->count; i++) {
+        for (; ended->key <= s->starts[i].key; ended++)
+            set_leaf(s, s->leaves[ended->index], (node){0, 0});
+        uint32_t hold = s->starts[i].index, family = family_of(s, hold);
+        uint32_t other = find_overlap(s, hold, family);
+        if (other) {
+            const tsw_hold *a = &s->holds[other], *b = &s->holds[hold];
+            return TSW_FAIL(error, TSW_ERR_INVALID_PLAN,
+                            "buffers %s and %s overlap at step %lld: both hold bytes [%s, %s)",
+                            TSW_BUFFER(problem, s->buffers[other]),
+                            TSW_BUFFER(problem, s->buffers[hold]), (long long)b->lower,
+                            TSW_COUNT(TSW_MAX(a->begin, b->begin)),
+                            TSW_COUNT(TSW_MIN(a->end, b->end)));
+        }
+        set_leaf(s, s->leaves[hold], (node){hold, family});
+    }
+    return TSW_OK;
+}
+
+static bool is_aligned(uint64_t offset, uint64_t alignment) {
+    return alignment <= 1 || tsw_round_up(offset, alignment) == offset;
+}
+
+static tsw_status check_offset(const tsw_problem *problem, const uint64_t *offsets, uint32_t index,
+                               tsw_error *error) {
+    const tsw_buffer *buffer = &problem->buffers[index];
+    bool inside = buffer->placement == TSW_PLACE_INSIDE;
+    uint64_t offset = offsets[index], expected = buffer->offset;
+    if (offset > TSW_MOST_BYTES - buffer->size_bytes)
+        return TSW_FAIL(error, TSW_ERR_INVALID_PLAN, "it must end below 2^63");
+    if (inside) expected += offsets[buffer->parent];
+    if (buffer->placement != TSW_PLACE_FREE && offset != expected)
+        return TSW_FAIL(error, TSW_ERR_INVALID_PLAN, "%s %s",
+                        inside ? "its place inside its parent is" : "it is pinned to",
+                        TSW_COUNT(expected));
+    uint64_t alignment = buffer->alignment;
+    if (is_aligned(offset, alignment)) alignment = inside ? 1 : problem->alignment;
+    if (is_aligned(offset, alignment)) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_INVALID_PLAN, "that is not a multiple of its alignment, %s",
+                    TSW_COUNT(alignment));
+}
+
+tsw_status tsw_verify(const tsw_input *input, const uint64_t *offsets,
+                      const tsw_allocator *allocator, uint64_t *out_arena_bytes, tsw_error *error) {
+    const tsw_problem *problem = input->problem;
+    uint64_t arena = 0;
+    for (uint32_t i = 0; i < problem->buffer_count; i++) {
+        if (check_offset(problem, offsets, i, error) != TSW_OK)
+            return TSW_FAIL_IN(error, TSW_ERR_INVALID_PLAN, "buffer %s is at offset %s",
+                               TSW_BUFFER(problem, i), TSW_COUNT(offsets[i]));
+        arena = TSW_MAX(arena, offsets[i] + problem->buffers[i].size_bytes);
+    }
+    *out_arena_bytes = arena;
+
+    uint32_t room = input->most_holds + 1;
+    sweep s = {.input = input, .first_leaf = 1};
+    while (s.first_leaf < room) s.first_leaf *= 2;
+    s.holds = TSW_NEW(allocator, tsw_hold, room);
+    s.buffers = TSW_NEW(allocator, uint32_t, 2 * room);
+    s.starts = TSW_NEW(allocator, tsw_keyed, 3 * room);
+    s.tree = TSW_NEW(allocator, node, 2 * s.first_leaf);
+    tsw_status status;
+    if (s.holds && s.buffers && s.starts && s.tree) {
+        s.leaves = s.buffers + room;
+        s.ends = s.starts + room;
+        s.spare = s.ends + room;
+        status = check_overlaps(&s, offsets, error);
+    } else {
+        status = tsw_no_memory(error);
+    }
+    tsw_free(allocator, s.holds);
+    tsw_free(allocator, s.buffers);
+    tsw_free(allocator, s.starts);
+    tsw_free(allocator, s.tree);
+    return status;
+}
+
+tsw_status tsw_problem_verify(const tsw_problem *problem, const uint64_t *offsets,
+                              uint64_t capacity_bytes, const tsw_allocator *allocator,
+                              uint64_t *out_arena_bytes, tsw_error *error) {
+    if (problem && problem->buffer_count && !offsets)
+        return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the offsets are NULL");
+    tsw_input input;
+    TSW_TRY(tsw_input_read(&input, problem, allocator, error));
+    uint64_t arena = 0;
+    tsw_status status = tsw_verify(&input, offsets, allocator, &arena, error);
+    tsw_free(allocator, input.roots);
+    TSW_TRY(status);
+    if (out_arena_bytes) *out_arena_bytes = arena;
+    if (!capacity_bytes || arena <= capacity_bytes) return TSW_OK;
+    uint32_t top = 0;
+    while (offsets[top] + problem->buffers[top].size_bytes != arena) top++;
+    return TSW_FAIL(error, TSW_ERR_INVALID_PLAN,
+                    "buffer %s, alive from step %lld, ends at byte %s, above the capacity of %s",
+                    TSW_BUFFER(problem, top), (long long)problem->buffers[top].lower,
+                    TSW_COUNT(arena), TSW_COUNT(capacity_bytes));
+}
