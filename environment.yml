@@ -27,7 +27,7 @@ dependencies:
       - auditwheel
       - build
       - clang-format==14.0.6
-      - clang-tidy==14.0.6
+      - clang-tidy==19.1.0.1
       - cython>=3.1
       - gcovr
       - huggingface_hub
