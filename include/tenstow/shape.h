@@ -38,6 +38,10 @@ TSW_API tsw_status tsw_shape_bytes(const tsw_shape *shape, tsw_dtype dtype, uint
 TSW_API tsw_status tsw_shape_strides(const tsw_shape *shape, int64_t out_strides[TSW_MAX_RANK],
                                      tsw_error *error);
 
+// Returns TSW_ERR_MISMATCH if the shape needs more than `capacity` bytes.
+TSW_API tsw_status tsw_shape_fits(const tsw_shape *shape, tsw_dtype dtype, uint64_t capacity,
+                                  tsw_error *error);
+
 // "[1,3,224,224]". `tsw_shape_format(&shape).text` lasts to the end of the statement.
 TSW_API tsw_shape_text tsw_shape_format(const tsw_shape *shape);
 

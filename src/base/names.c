@@ -21,6 +21,14 @@ uint64_t tsw_hash(const char *text, size_t length) {
     return tsw_mix(hash ^ word);
 }
 
+bool tsw_text_is(const char *text, size_t length, const char *word) {
+    for (size_t i = 0; i < length; i++) {
+        int lower = text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i];
+        if (!word[i] || lower != word[i]) return false;
+    }
+    return !word[length];
+}
+
 // The slot that holds `text`, or the free one where it belongs.
 static struct tsw_name_slot *probe(const tsw_names *names, const char *text, size_t length,
                                    uint32_t hash) {

@@ -14,6 +14,9 @@ typedef struct tsw_names {
 
 uint64_t tsw_hash(const char *text, size_t length);
 
+// Whether `text` is `word` in any ASCII letter case. `word` is in lower case.
+bool tsw_text_is(const char *text, size_t length, const char *word);
+
 // Texts come with a length and need no NUL after them. To be truncated, none may hold one.
 uint32_t tsw_names_find(const tsw_names *names, const char *text, size_t length);
 // The id of `text`, which is added if it is new. TSW_NO_ID when out of memory.
