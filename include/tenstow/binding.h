@@ -29,7 +29,7 @@ TSW_API tsw_status tsw_binding_bind(tsw_binding *binding, const int64_t *values,
 // Makes the next call send everything. Use it after anything else has set the engine's tensors.
 TSW_API void tsw_binding_forget(tsw_binding *binding);
 
-// A hash of every address and shape now bound, and of the engine's epoch, for caches of captured
+// A hash of every address and shape now bound, and of the engine's profile, for caches of captured
 // graphs. Equal states have equal keys, however they were reached. Zero when nothing is bound.
 TSW_API uint64_t tsw_binding_key(const tsw_binding *binding);
 

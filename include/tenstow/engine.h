@@ -46,11 +46,13 @@ typedef struct tsw_engine_ops {
 struct tsw_engine {
     const tsw_engine_ops *ops;
     // The engine adds one whenever it loses what was set, as on a switch of profile. Bindings then
-    // send everything again, and their keys change.
+    // send everything again.
     uint64_t epoch;
+    uint32_t profile; // Which of its configurations it is in, if it has several. Part of the key.
 };
 
 // Adds the engine's tensors to `registry`, except for the names that it has already.
+// A failure keeps those added before it.
 TSW_API tsw_status tsw_registry_add_engine(tsw_registry *registry, const tsw_engine *engine,
                                            tsw_error *error);
 

@@ -11,6 +11,8 @@
 // The value of a symbol that has none yet.
 #define TSW_UNSET (-1)
 #define TSW_MAX_TENSORS 1000000
+#define TSW_MAX_EXPRESSION_BYTES 4096
+#define TSW_MAX_EXPRESSION_TERMS 1000000 // In all of a registry's distinct expressions.
 
 TSW_BEGIN_DECLS
 
