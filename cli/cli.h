@@ -53,7 +53,7 @@ cli_arguments cli_parse(const cli_usage *usage, int argc, char **argv);
 int cli_fail(const char *format, ...) TSW_PRINTF(1, 2);
 int cli_report(const tsw_error *error);
 
-// Splits "NAME=VALUE" at the first "=" in place, or exits with a message that names `option`.
+// Splits "NAME=VALUE" and returns NAME, or exits with a message that names `option` ("--dim").
 const char *cli_split(const char *option, const char *pair, const char **out_value);
 // The N of "--dim NAME=N", or exits with a message.
 int64_t cli_extent(const char *name, const char *text);
@@ -66,6 +66,8 @@ json_t *cli_json_text(const char *text);
 json_t *cli_json_spec(const tsw_spec *spec);
 // Prints `object` as one line and frees it. Returns the exit status.
 int cli_print_json(json_t *object);
+// Prints text from a file or a user, with control characters replaced.
+void cli_print_text(FILE *stream, const char *text);
 // One row of a two-column table for people. Control characters in it are replaced.
 void cli_row(const char *label, const char *format, ...) TSW_PRINTF(2, 3);
 void cli_row_bytes(const char *label, uint64_t bytes); // "1.5 MiB (1,572,864 bytes)"

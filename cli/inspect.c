@@ -1,0 +1,66 @@
+#include "inspect.h"
+
+#include <string.h>
+
+#include "tenstow/format.h"
+#include "tenstow/registry_json.h"
+
+#pragma weak cli_inspect_onnx
+#pragma weak cli_inspect_tflite
+#pragma weak cli_inspect_problem
+#pragma weak cli_inspect_specs
+#pragma weak cli_inspect_log
+
+static int inspect_registry(const char *path, const tsw_file *file, bool json) {
+    tsw_registry *registry;
+    tsw_error error;
+    if (tsw_registry_from_json(file->data, file->size, NULL, &registry, &error))
+        return cli_fail("%s: %s", path, error.message);
+    int status = cli_list_registry(registry, json, NULL);
+    tsw_registry_destroy(registry);
+    return status;
+}
+
+static bool mentions(const tsw_file *file, const char *text) {
+    return memmem(file->data, file->size, text, strlen(text)) != NULL;
+}
+
+static int inspect(const char *path, const tsw_file *file, bool json, const char *export_dir) {
+    tsw_format format;
+    tsw_error error;
+    if (tsw_format_detect(file->data, file->size, &format, &error))
+        return cli_fail("%s: %s", path, error.message);
+    if (export_dir && format != TSW_FORMAT_LOG)
+        return cli_fail("%s: --export is for LLVM training logs", path);
+    switch (format) {
+    case TSW_FORMAT_ONNX: return cli_inspect_onnx(path, file, json);
+    case TSW_FORMAT_TFLITE: return cli_inspect_tflite(path, file, json);
+    case TSW_FORMAT_LOG: return cli_inspect_log(path, file, json, export_dir);
+    case TSW_FORMAT_CSV: return cli_inspect_problem(path, file, json);
+    case TSW_FORMAT_JSON:
+        if (mentions(file, "\"tensors\"")) return inspect_registry(path, file, json);
+        if (mentions(file, "\"buffers\"")) return cli_inspect_problem(path, file, json);
+        return cli_inspect_specs(path, file, json);
+    default: return cli_fail("%s: cannot inspect %s", path, tsw_format_name(format));
+    }
+}
+
+int cli_inspect(int argc, char **argv) {
+    const char *export_dir = NULL;
+    const cli_option options[] = {
+        {"export", CLI_TEXT, &export_dir, "DIR", "Write each feature of a log as DIR/NAME.npy"},
+        {0},
+    };
+    const cli_usage usage = {
+        "inspect", "FILE",
+        "List the tensors of an ONNX, TFLite or Circle model, a registry, a list of LLVM specs,\n"
+        "a training log or a NumPy array, or the buffers of a planning problem.",
+        "tenstow inspect model.onnx", options};
+    cli_arguments arguments = cli_parse(&usage, argc, argv);
+    tsw_file file;
+    tsw_error error;
+    if (tsw_file_open(&file, arguments.file, NULL, &error)) return cli_report(&error);
+    int status = inspect(arguments.file, &file, arguments.json, export_dir);
+    tsw_file_close(&file);
+    return status;
+}
