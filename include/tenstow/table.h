@@ -3,6 +3,7 @@
 #define TENSTOW_TABLE_H
 
 #include "tenstow/problem.h"
+#include "tenstow/units.h"
 
 // In `offsets` and `hints`: this buffer has none.
 #define TSW_NO_OFFSET UINT64_MAX
@@ -31,6 +32,9 @@ TSW_API tsw_status tsw_table_read(const void *data, size_t size, const tsw_alloc
                                   tsw_table **out_table, tsw_error *error);
 TSW_API void tsw_table_destroy(tsw_table *table); // For those that were read. Accepts NULL.
 
+// Whether some JSON is meant as a plan, rather than a registry or a list of specs.
+TSW_API bool tsw_table_is_json(const void *data, size_t size);
+
 // These append to `out`. The problem must be one that the planner accepts, and its names must
 // differ for the result to be read again. Without `offsets`, they write the pinned ones.
 TSW_API tsw_status tsw_table_write_csv(const tsw_table *table, tsw_bytes *out, tsw_error *error);
@@ -38,6 +42,25 @@ TSW_API tsw_status tsw_table_write_json(const tsw_table *table, tsw_bytes *out, 
 
 // Where the highest buffer with an offset ends.
 TSW_API uint64_t tsw_table_arena_bytes(const tsw_table *table);
+
+// tsw_problem_verify on the table's offsets, with one more alignment unless that is zero. A plan
+// that is larger than its `arena_bytes` is invalid too; a missing offset is TSW_ERR_NOT_FOUND.
+TSW_API tsw_status tsw_table_verify(const tsw_table *table, uint64_t capacity_bytes,
+                                    uint64_t alignment, const tsw_allocator *allocator,
+                                    uint64_t *out_arena_bytes, tsw_error *error);
+
+// A buffer's name, or else its number, which is kept in `spare`.
+TSW_API const char *tsw_table_name(const tsw_table *table, uint32_t index, tsw_label *spare);
+TSW_API const char *tsw_table_step_name(const tsw_table *table, int64_t step); // Or NULL.
+
+typedef struct tsw_holder {
+    uint64_t bytes;
+    uint32_t buffer;
+} tsw_holder;
+
+// Counts the buffers that hold bytes at `step`, and lists the `most` that hold most, largest first.
+TSW_API uint32_t tsw_table_alive(const tsw_table *table, int64_t step, tsw_holder *out_largest,
+                                 uint32_t most);
 
 TSW_END_DECLS
 #endif
