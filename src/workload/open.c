@@ -1,0 +1,120 @@
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "formats/table/table.h"
+#include "tenstow/format.h"
+#include "workload/workload.h"
+
+#pragma weak tsw_kernels_parse
+#pragma weak tsw_tflite_read
+#pragma weak tsw_tflite_destroy
+#pragma weak tsw_micro_create
+#pragma weak tsw_micro_problem
+#pragma weak tsw_micro_destroy
+#pragma weak tsw_micro_get_needs
+#pragma weak tsw_runner_open
+#pragma weak tsw_runner_fill_inputs
+#pragma weak tsw_runner_run
+#pragma weak tsw_runner_problem
+#pragma weak tsw_runner_destroy
+
+static tsw_status open_table(tsw_workload *w, const tsw_workload_options *options,
+                             tsw_error *error) {
+    TSW_TRY(tsw_table_read(w->file.data, w->file.size, &w->allocator, &w->rows, error));
+    tsw_file_close(&w->file);
+    w->file = (tsw_file){0};
+    w->table = *w->rows;
+    w->pins = options->ignore_offsets ? NULL : w->rows->offsets;
+    return TSW_OK;
+}
+
+static tsw_status open_tflite(tsw_workload *w, const tsw_workload_options *options,
+                              tsw_error *error) {
+    tsw_kernels kernels = TSW_KERNELS_REFERENCE;
+    if (options->kernels) TSW_TRY(tsw_kernels_parse(options->kernels, &kernels, error));
+    TSW_TRY(tsw_tflite_read(w->file.data, w->file.size, &w->allocator, &w->model, error));
+    TSW_TRY(tsw_micro_create(w->model, kernels, &w->allocator, &w->micro, error));
+    w->table = *tsw_micro_problem(w->micro);
+    return TSW_OK;
+}
+
+static tsw_status record_onnx(tsw_workload *w, const tsw_workload_options *options,
+                              tsw_error *error) {
+    // One thread, since with more the engine's scratch depends on the machine.
+    tsw_runner_options runner = {
+        .threads = 1, .library = options->library, .allocator = options->allocator};
+    TSW_TRY(tsw_runner_open(w->path, &runner, &w->runner, error));
+    TSW_TRY(tsw_runner_fill_inputs(w->runner, options->extents, options->extent_count, 0, error));
+    TSW_TRY(tsw_runner_run(w->runner, error));
+    w->table.problem = tsw_runner_problem(w->runner, NULL);
+    return TSW_OK;
+}
+
+static tsw_status check_options(const tsw_workload_options *options, tsw_format format,
+                                tsw_error *error) {
+    const char *misfit = NULL;
+    if (options->extent_count && format != TSW_FORMAT_ONNX)
+        misfit = "--dim applies only to an ONNX model";
+    if (options->kernels && format != TSW_FORMAT_TFLITE)
+        misfit = "--kernels applies only to a TFLite model";
+    if (options->ignore_offsets && format == TSW_FORMAT_ONNX)
+        misfit = "--ignore-offsets applies only to a file that can hold offsets";
+    if (!misfit) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_ARGUMENT, "%s, and this is %s", misfit, tsw_format_name(format));
+}
+
+static tsw_status load(tsw_workload *w, const tsw_workload_options *options, tsw_error *error) {
+    tsw_format format;
+    TSW_TRY(tsw_format_detect(w->file.data, w->file.size, &format, error));
+    TSW_TRY(check_options(options, format, error));
+    TSW_TRY(format == TSW_FORMAT_ONNX     ? record_onnx(w, options, error)
+            : format == TSW_FORMAT_TFLITE ? open_tflite(w, options, error)
+                                          : open_table(w, options, error));
+    const char *slash = strrchr(w->path, '/');
+    if (!w->rows || !w->table.title) w->table.title = slash ? slash + 1 : w->path;
+    w->table.offsets = NULL;
+    w->table.status = NULL;
+    w->table.arena_bytes = 0;
+    return tsw_alignment_join(&w->table.problem.alignment, options->alignment, error);
+}
+
+tsw_status tsw_workload_open(const char *path, const tsw_workload_options *options,
+                             tsw_workload **out_workload, tsw_error *error) {
+    *out_workload = NULL;
+    tsw_workload_options own;
+    TSW_TRY(tsw_options_read(&own, sizeof own, options, error));
+    size_t length = strlen(path);
+    tsw_workload *w = tsw_alloc(own.allocator, sizeof *w + length + 1, 1);
+    if (!w) return tsw_no_memory(error);
+    w->allocator = tsw_allocator_keep(own.allocator);
+    memcpy(w->path, path, length + 1);
+    tsw_status status = tsw_file_open(&w->file, path, &w->allocator, error);
+    if (status == TSW_OK) status = load(w, &own, error);
+    if (status == TSW_OK) {
+        *out_workload = w;
+        return TSW_OK;
+    }
+    tsw_workload_destroy(w);
+    // The calls that take a path have named it already.
+    bool named = error && !strncmp(error->message, path, length) &&
+                 length < sizeof error->message && error->message[length] == ':';
+    return named ? status : TSW_FAIL_IN(error, status, "%s", path);
+}
+
+void tsw_workload_destroy(tsw_workload *workload) {
+    if (!workload) return;
+    tsw_plan_destroy(workload->plan);
+    if (workload->runner) tsw_runner_destroy(workload->runner);
+    if (workload->micro) tsw_micro_destroy(workload->micro);
+    if (workload->model) tsw_tflite_destroy(workload->model);
+    tsw_table_destroy(workload->rows);
+    tsw_file_close(&workload->file);
+    tsw_free(&workload->allocator, workload);
+}
+
+const tsw_table *tsw_workload_table(const tsw_workload *workload) { return &workload->table; }
+
+const tsw_micro_needs *tsw_workload_micro_needs(const tsw_workload *workload) {
+    return workload->micro ? tsw_micro_get_needs(workload->micro) : NULL;
+}
