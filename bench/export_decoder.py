@@ -1,11 +1,19 @@
-"""Exports a Hugging Face decoder with its cache as inputs: export_decoder.py FOLDER OUT_FOLDER."""
+"""Exports a Hugging Face decoder with its cache: export_decoder.py optimum|genai FOLDER OUT."""
 
 import functools
+import runpy
 import sys
 
-import torch
-from optimum.exporters.onnx import main_export
+import torch  # First, so that everything after it gets this environment's C++ library.
 
-# optimum is written for the TorchScript exporter, which is no longer PyTorch's default.
-torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
-main_export(sys.argv[1], sys.argv[2], task="text-generation-with-past", do_validation=False)
+exporter, source, target = sys.argv[1:]
+if exporter == "optimum":
+    from optimum.exporters.onnx import main_export
+
+    # optimum is written for the TorchScript exporter, which is no longer PyTorch's default.
+    torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
+    main_export(source, target, task="text-generation-with-past", do_validation=False)
+else:
+    options = ["-p", "fp32", "-e", "cpu", "--extra_options", "hf_token=false"]
+    sys.argv[1:] = ["-i", source, "-o", target, "-c", f"{target}/scratch", *options]
+    runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
