@@ -25,4 +25,11 @@ tsw_status tsw_state_commit(tsw_state *state, tsw_tensor *tensors, tsw_error *er
 // True asks for one more try from begin, because a guess at an output's shape may be the cause.
 bool tsw_state_abort(tsw_state *state, bool ran);
 
+// For trial runs: a new state stands in until tsw_state_restore.
+tsw_status tsw_state_set_aside(tsw_state *state, tsw_error *error);
+// Makes the stand-in pretend, in next to no memory, that it holds `length` positions before each
+// run. Outputs are then meaningless, and tsw_state_bytes says what the real state would take.
+void tsw_state_rehearse(tsw_state *state, int64_t length);
+void tsw_state_restore(tsw_state *state);
+
 #endif

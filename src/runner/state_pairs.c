@@ -1,0 +1,363 @@
+#include "runner/state_pairs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "tenstow/dependence.h"
+
+#define ATTENTION "Attention GroupQueryAttention MultiHeadAttention"
+
+// A pair as the graph has it.
+typedef struct found_pair {
+    state_pair pair;
+    uint32_t past, present; // Values.
+    uint32_t writer;        // The operation that appends, or TSW_NO_ID.
+} found_pair;
+
+typedef struct value_use {
+    uint32_t count;
+    uint32_t concat; // One more than a Concat that reads it.
+} value_use;
+
+typedef struct finder {
+    tsw_registry *registry;
+    const tsw_onnx *onnx;
+    const tsw_graph *graph;
+    const tsw_allocator *allocator;
+    tsw_error *error;
+    state_layout *layout;
+    found_pair *found;
+    value_use *uses;
+    tsw_flow *flows;
+    uint32_t first_input;          // The first that is not state.
+    tsw_names symbols;             // The dimensions of those inputs,
+    TSW_ARRAY(state_extent) homes; // and where each first appears.
+} finder;
+
+static uint32_t find_input(const tsw_registry *registry, const char *name) {
+    uint32_t id = tsw_registry_find(registry, name);
+    return id != TSW_NO_ID && tsw_registry_spec(registry, id).io == TSW_INPUT ? id : TSW_NO_ID;
+}
+
+uint32_t tsw_find_decoder_input(const tsw_registry *registry, const char *name) {
+    char longer[64];
+    (void)snprintf(longer, sizeof longer, "decoder_%s", name);
+    uint32_t id = find_input(registry, longer);
+    return id != TSW_NO_ID ? id : find_input(registry, name);
+}
+
+static bool is_paired(const tsw_registry *registry, uint32_t id) {
+    return tsw_registry_state_partner(registry, id) != TSW_NO_ID;
+}
+
+static tsw_status declare_named(tsw_registry *registry, const char *text, tsw_bytes *scratch,
+                                tsw_error *error) {
+    const char *equals = strchr(text, '=');
+    if (!equals) return TSW_FAIL(error, TSW_ERR_ARGUMENT, "state \"%s\" is not OUTPUT=INPUT", text);
+    scratch->size = 0;
+    tsw_bytes_printf(scratch, "%.*s", (int)(equals - text), text);
+    TSW_TRY(tsw_bytes_status(scratch, error));
+    return tsw_registry_add_state(registry, scratch->data, equals + 1, error);
+}
+
+// present.0.key comes from past_key_values.0.key, present_0 from past_0, and present_conv_state_0
+// from conv_state_0.
+static tsw_status declare_usual(tsw_registry *registry, uint32_t id, tsw_bytes *scratch,
+                                tsw_error *error) {
+    static const char *const stems[] = {"past_key_values", "past", ""};
+    tsw_spec output = tsw_registry_spec(registry, id);
+    if (output.io != TSW_OUTPUT || is_paired(registry, id) ||
+        strncmp(output.name, "present", strlen("present")))
+        return TSW_OK;
+    const char *rest = output.name + strlen("present");
+    for (size_t i = 0; i < TSW_LENGTH(stems); i++) {
+        if (!*stems[i] && (*rest++ != '_' || !strstr(rest, "state"))) break;
+        scratch->size = 0;
+        tsw_bytes_printf(scratch, "%s%s", stems[i], rest);
+        TSW_TRY(tsw_bytes_status(scratch, error));
+        uint32_t input = find_input(registry, scratch->data);
+        if (input == TSW_NO_ID || is_paired(registry, input)) continue;
+        // Names alone are no reason to refuse a model.
+        tsw_status status = tsw_registry_add_state(registry, output.name, scratch->data, NULL);
+        return status == TSW_ERR_NO_MEMORY ? tsw_no_memory(error) : TSW_OK;
+    }
+    return TSW_OK;
+}
+
+static tsw_status declare_pairs(finder *f, const char *const *named) {
+    tsw_bytes scratch = {.allocator = tsw_allocator_keep(f->allocator)};
+    tsw_status status = TSW_OK;
+    for (; named && *named && !status; named++)
+        status = declare_named(f->registry, *named, &scratch, f->error);
+    for (uint32_t id = 0; id < tsw_registry_count(f->registry) && !status; id++)
+        status = declare_usual(f->registry, id, &scratch, f->error);
+    tsw_bytes_release(&scratch);
+    return status;
+}
+
+static tsw_status survey_inputs(finder *f) {
+    f->first_input = TSW_NO_ID;
+    for (uint32_t id = 0; id < tsw_registry_count(f->registry); id++) {
+        tsw_spec spec = tsw_registry_spec(f->registry, id);
+        if (spec.io != TSW_INPUT) continue;
+        if (is_paired(f->registry, id)) {
+            f->layout->count++;
+            continue;
+        }
+        if (f->first_input == TSW_NO_ID && spec.rank) f->first_input = id;
+        for (int32_t axis = 0; axis < spec.rank; axis++) {
+            const char *text = spec.dims[axis].expression;
+            uint32_t symbol = text ? tsw_names_intern(&f->symbols, text, strlen(text)) : 0;
+            if (symbol == TSW_NO_ID ||
+                (text && symbol == f->homes.count &&
+                 !TSW_PUSH(f->allocator, f->homes, (state_extent){EXTENT_SHARED, id, axis})))
+                return tsw_no_memory(f->error);
+        }
+    }
+    uint32_t tokens = tsw_find_decoder_input(f->registry, "input_ids");
+    if (tokens == TSW_NO_ID) tokens = tsw_find_decoder_input(f->registry, "inputs_embeds");
+    f->layout->tokens = tokens == TSW_NO_ID ? f->first_input : tokens;
+    f->layout->mask = tsw_find_decoder_input(f->registry, "attention_mask");
+    return TSW_OK;
+}
+
+static tsw_flow flow_of(const finder *f, uint32_t op) {
+    const tsw_op *node = &f->graph->ops[op];
+    if (tsw_onnx_op_is(f->onnx, op, "Shape Size")) return TSW_FLOW_SHAPE;
+    // Bodies are inlined or folded, and the "Like" operators need only a type or a shape.
+    if (node->subgraphs.count || strstr(node->type, "Like")) return TSW_FLOW_OPAQUE;
+    if (tsw_onnx_op_is(f->onnx, op, ATTENTION) ||
+        (node->inputs.count > 1 && tsw_onnx_op_is(f->onnx, op, "Concat")))
+        return TSW_FLOW_KERNEL;
+    return TSW_FLOW_ORDERED;
+}
+
+static void count_uses(finder *f, tsw_ids values, uint32_t concat) {
+    for (uint32_t i = 0; i < values.count; i++) {
+        if (values.ids[i] == TSW_NO_ID) continue;
+        f->uses[values.ids[i]].count++;
+        if (concat) f->uses[values.ids[i]].concat = concat;
+    }
+}
+
+static void survey_graph(finder *f) {
+    for (uint32_t op = 0; op < f->graph->op_count; op++) {
+        count_uses(f, f->graph->ops[op].inputs, tsw_onnx_op_is(f->onnx, op, "Concat") ? op + 1 : 0);
+        f->flows[op] = flow_of(f, op);
+    }
+    for (uint32_t i = 0; i < f->graph->subgraph_count; i++)
+        count_uses(f, f->graph->subgraphs[i].outputs, 0);
+}
+
+static uint32_t through_identities(const finder *f, uint32_t value) {
+    enum { MOST = 8 };
+    for (int i = 0; i < MOST; i++) {
+        uint32_t op = tsw_onnx_producer(f->onnx, value);
+        if (!tsw_onnx_op_is(f->onnx, op, "Identity") || !f->graph->ops[op].inputs.count) break;
+        value = f->graph->ops[op].inputs.ids[0];
+    }
+    return value;
+}
+
+static bool is_free(const tsw_dim *dim) { return dim->expression || dim->extent == TSW_ANY; }
+
+static bool same_dim(const tsw_dim *a, const tsw_dim *b) {
+    if (a->expression && b->expression) return !strcmp(a->expression, b->expression);
+    return !is_free(a) && !is_free(b) && a->extent == b->extent;
+}
+
+static bool same_dims(const tsw_spec *a, const tsw_spec *b, int32_t except) {
+    if (a->rank != b->rank) return false;
+    for (int32_t axis = 0; axis < a->rank; axis++)
+        if (axis != except && !same_dim(&a->dims[axis], &b->dims[axis])) return false;
+    return true;
+}
+
+static int32_t free_axis(const tsw_spec *spec, int64_t axis) {
+    if (axis < 0) axis += spec->rank;
+    return axis >= 0 && axis < spec->rank && is_free(&spec->dims[axis]) ? (int32_t)axis : -1;
+}
+
+static int32_t concat_axis(const finder *f, uint32_t op, const tsw_spec *spec) {
+    return free_axis(spec, tsw_onnx_attribute_int(f->onnx, op, "axis", TSW_MAX_RANK));
+}
+
+// An attention operator's caches are its last outputs, in the order of its inputs.
+static uint32_t cache_input(const finder *f, uint32_t op, uint32_t present) {
+    const tsw_op *node = &f->graph->ops[op];
+    uint32_t first = tsw_onnx_op_is(f->onnx, op, "GroupQueryAttention")  ? 3
+                     : tsw_onnx_op_is(f->onnx, op, "MultiHeadAttention") ? 6
+                                                                         : 4;
+    for (uint32_t i = 0; i < 2 && 1 + i < node->outputs.count; i++)
+        if (node->outputs.ids[1 + i] == present && first + i < node->inputs.count)
+            return node->inputs.ids[first + i];
+    return TSW_NO_ID;
+}
+
+static void find_writer(const finder *f, found_pair *found, const tsw_spec *spec) {
+    uint32_t present = through_identities(f, found->present);
+    uint32_t op = tsw_onnx_producer(f->onnx, present);
+    if (op == TSW_NO_ID || f->flows[op] != TSW_FLOW_KERNEL ||
+        tsw_onnx_attribute_int(f->onnx, op, "past_present_share_buffer", 0))
+        return;
+    bool concat = tsw_onnx_op_is(f->onnx, op, "Concat");
+    uint32_t source = concat ? f->graph->ops[op].inputs.ids[0] : cache_input(f, op, present);
+    if (through_identities(f, source) != found->past) return;
+    found->pair.axis = concat ? concat_axis(f, op, spec) : free_axis(spec, -2);
+    found->pair.appends = found->pair.axis >= 0;
+    if (!found->pair.appends) return;
+    found->writer = op;
+    // Any other reader, even of the shape, would see the spare room.
+    found->pair.in_place = tsw_onnx_op_is(f->onnx, op, "GroupQueryAttention") &&
+                           source == found->past && f->uses[source].count == 1 &&
+                           present == found->present && f->uses[present].count == 1;
+}
+
+static state_extent find_extent(const finder *f, const tsw_dim *dim) {
+    if (!is_free(dim)) return (state_extent){EXTENT_FIXED, .value = dim->extent};
+    uint32_t symbol = dim->expression
+                          ? tsw_names_find(&f->symbols, dim->expression, strlen(dim->expression))
+                          : TSW_NO_ID;
+    return symbol == TSW_NO_ID ? (state_extent){.kind = EXTENT_UNKNOWN} : f->homes.items[symbol];
+}
+
+static void find_extents(const finder *f, found_pair *found, const tsw_spec *in,
+                         const tsw_spec *out) {
+    state_pair *pair = &found->pair;
+    uint32_t concat = f->uses[found->past].concat;
+    if (pair->axis < 0 && concat) pair->axis = concat_axis(f, concat - 1, in);
+    bool is_cache = !strncmp(in->name, "past", strlen("past"));
+    int unknown = 0;
+    for (int32_t axis = in->rank; axis-- > 0;) {
+        state_extent extent = find_extent(f, &in->dims[axis]);
+        const char *symbol = in->dims[axis].expression;
+        bool is_length = extent.kind == EXTENT_UNKNOWN || (symbol && strstr(symbol, "past"));
+        if (pair->axis < 0 && is_cache && axis && is_length) pair->axis = axis;
+        if (axis == pair->axis) extent = (state_extent){.kind = EXTENT_FIXED};
+        if (extent.kind == EXTENT_UNKNOWN && out->rank == in->rank && !is_free(&out->dims[axis]))
+            extent = find_extent(f, &out->dims[axis]);
+        unknown += extent.kind == EXTENT_UNKNOWN;
+        pair->extents[axis] = extent;
+    }
+    // One dimension that nothing names is taken for the batch.
+    for (int32_t axis = 0; unknown == 1 && axis < in->rank; axis++)
+        if (pair->extents[axis].kind == EXTENT_UNKNOWN && f->layout->tokens != TSW_NO_ID)
+            pair->extents[axis] = (state_extent){EXTENT_GUESSED, f->layout->tokens, 0};
+}
+
+static found_pair describe_pair(const finder *f, uint32_t input) {
+    uint32_t output = tsw_registry_state_partner(f->registry, input);
+    tsw_spec in = tsw_registry_spec(f->registry, input);
+    tsw_spec out = tsw_registry_spec(f->registry, output);
+    found_pair found = {{input, output, in.dtype, in.rank, .axis = -1},
+                        tsw_onnx_find_value(f->onnx, in.name),
+                        tsw_onnx_find_value(f->onnx, out.name),
+                        TSW_NO_ID};
+    found.pair.declared_equal = same_dims(&in, &out, -1);
+    found.pair.kept_from_first =
+        strstr(in.name, ".encoder.") && find_input(f->registry, "use_cache_branch") != TSW_NO_ID;
+    find_writer(f, &found, &in);
+    find_extents(f, &found, &in, &out);
+    return found;
+}
+
+static int by_writer(const void *left, const void *right) {
+    const found_pair *a = left, *b = right;
+    if (a->writer != b->writer) return a->writer < b->writer ? -1 : 1;
+    return a->pair.input < b->pair.input ? -1 : a->pair.input > b->pair.input;
+}
+
+// GroupQueryAttention clears both outputs unless both share their inputs' buffers.
+static void settle_in_place(found_pair *found, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        bool twins = i + 1 < count && found[i].writer == found[i + 1].writer &&
+                     found[i].pair.in_place && found[i + 1].pair.in_place;
+        if (twins)
+            i++;
+        else
+            found[i].pair.in_place = false;
+    }
+}
+
+static bool can_trade(const finder *f, const found_pair *a, const found_pair *b) {
+    const tsw_spec *first = &f->graph->values[a->past].spec;
+    return !a->pair.in_place && !b->pair.in_place && a->pair.dtype == b->pair.dtype &&
+           a->pair.axis == b->pair.axis &&
+           same_dims(first, &f->graph->values[b->past].spec, a->pair.axis);
+}
+
+// Appends `found`, which are in running order, to `*out` chain by chain.
+static tsw_status chain(const finder *f, const found_pair *found, uint32_t count,
+                        state_pair **out) {
+    uint32_t pasts[TSW_DEPENDENCE_MAX], writers[TSW_DEPENDENCE_MAX];
+    uint64_t dead[TSW_DEPENDENCE_MAX], placed = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        pasts[i] = found[i].past;
+        writers[i] = found[i].writer;
+    }
+    TSW_TRY(tsw_dependence_find_dead(f->graph, f->flows, pasts, writers, count, f->allocator, dead,
+                                     f->error));
+    for (uint32_t head = 0; head < count; head++) {
+        if (placed >> head & 1) continue;
+        *(*out)++ = found[head].pair;
+        uint64_t allowed = dead[head];
+        for (uint32_t next = head + 1; next < count; next++) {
+            if (!((allowed & ~placed) >> next & 1) || !can_trade(f, &found[head], &found[next]))
+                continue;
+            (*out)[-1].leads = true;
+            **out = found[next].pair;
+            (*out)++->follows = true;
+            placed |= (uint64_t)1 << next;
+            allowed &= dead[next];
+        }
+    }
+    return TSW_OK;
+}
+
+static tsw_status lay_out(finder *f, const char *const *named) {
+    TSW_TRY(declare_pairs(f, named));
+    TSW_TRY(survey_inputs(f));
+    uint32_t count = f->layout->count;
+    if (!count) return TSW_OK;
+    state_pair *out = f->layout->pairs = TSW_NEW(f->allocator, state_pair, count);
+    f->found = TSW_NEW(f->allocator, found_pair, count);
+    f->uses = TSW_NEW(f->allocator, value_use, f->graph->value_count);
+    f->flows = TSW_NEW(f->allocator, tsw_flow, f->graph->op_count);
+    if (!out || !f->found || !f->uses || !f->flows) return tsw_no_memory(f->error);
+    survey_graph(f);
+    uint32_t appending = 0;
+    for (uint32_t id = 0, i = 0; i < count; id++) {
+        if (!is_paired(f->registry, id)) continue; // The inputs come first.
+        f->found[i] = describe_pair(f, id);
+        appending += f->found[i++].pair.appends;
+    }
+    qsort(f->found, count, sizeof *f->found, by_writer);
+    settle_in_place(f->found, count);
+    for (uint32_t i = 0; i < appending; i += TSW_DEPENDENCE_MAX)
+        TSW_TRY(chain(f, f->found + i, TSW_MIN(appending - i, TSW_DEPENDENCE_MAX), &out));
+    for (uint32_t i = appending; i < count; i++) *out++ = f->found[i].pair;
+    return TSW_OK;
+}
+
+tsw_status tsw_state_lay_out(tsw_registry *registry, const tsw_onnx *onnx, const char *const *named,
+                             const tsw_allocator *allocator, state_layout *out_layout,
+                             tsw_error *error) {
+    *out_layout = (state_layout){0};
+    finder f = {registry,
+                onnx,
+                tsw_onnx_graph(onnx),
+                allocator,
+                error,
+                out_layout,
+                .symbols.region.allocator = tsw_allocator_keep(allocator)};
+    tsw_status status = lay_out(&f, named);
+    void *arrays[] = {f.found, f.uses, f.flows, f.homes.items};
+    for (size_t i = 0; i < TSW_LENGTH(arrays); i++) tsw_free(allocator, arrays[i]);
+    tsw_names_release(&f.symbols);
+    return status;
+}
