@@ -12,7 +12,7 @@ cmake_dependent_option(TENSTOW_ONNXRUNTIME "The runner, advise and the command (
                        ON TENSTOW_FORMATS OFF)
 cmake_dependent_option(TENSTOW_OPENCL "OpenCL memory (OpenCL's headers)" ON TENSTOW_HOSTED OFF)
 cmake_dependent_option(TENSTOW_DLPACK "DLPack exchange (dlpack.h 1.x)" ON TENSTOW_HOSTED OFF)
-option(TENSTOW_TESTS "Tests (cmocka), examples and benchmarks" OFF)
+option(TENSTOW_TESTS "Tests (cmocka), examples and benchmarks: of the core alone, or of every part" OFF)
 option(TENSTOW_WERROR "Treat warnings as errors" OFF)
 set(TENSTOW_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 

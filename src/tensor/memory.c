@@ -84,6 +84,9 @@ tsw_status tsw_memory_copy_async(const tsw_memory *to_memory, tsw_span to,
     if (!from.bytes) return TSW_OK;
     to.bytes = from.bytes;
     if (on_host(to_memory) && on_host(from_memory)) {
+        // A device may still be using pinned memory.
+        TSW_TRY(tsw_memory_finish(from_memory, error));
+        TSW_TRY(tsw_memory_finish(to_memory, error));
         memcpy((char *)to.handle + to.offset, (char *)from.handle + from.offset, (size_t)to.bytes);
         return TSW_OK;
     }
