@@ -1,0 +1,23 @@
+tenstow_add_test(devices_cuda tests/cuda/cuda_memory.c)
+set_tests_properties(devices_cuda PROPERTIES SKIP_RETURN_CODE 77)
+
+find_library(OPENCL_LIBRARY OpenCL)
+tenstow_require(OPENCL_LIBRARY "the OpenCL loader" TENSTOW_TESTS)
+target_link_libraries(devices_opencl PRIVATE ${OPENCL_LIBRARY})
+
+enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
+tenstow_add_test(devices_tensorrt tests/devices/test_tensorrt.cpp)
+target_include_directories(devices_tensorrt PRIVATE tests/devices/stand_in)
+
+# The adapter against NVIDIA's own headers. It is compiled, and not run.
+set(TENSORRT_ROOT "$ENV{TENSORRT_ROOT}" CACHE PATH "A folder with include/NvInferRuntime.h")
+if(TENSORRT_ROOT)
+  find_package(CUDAToolkit REQUIRED)
+  add_library(tensorrt_headers OBJECT include/tenstow/tensorrt.hpp)
+  set_source_files_properties(include/tenstow/tensorrt.hpp PROPERTIES LANGUAGE CXX)
+  target_include_directories(tensorrt_headers PRIVATE include)
+  target_include_directories(tensorrt_headers SYSTEM PRIVATE ${TENSORRT_ROOT}/include
+                                                             ${CUDAToolkit_INCLUDE_DIRS})
+endif()
