@@ -78,6 +78,9 @@ class Chart {
     Object.assign(this, { element, plan, colours });
     [this.base, this.overlay] = element.querySelectorAll("canvas");
     this.all = { x: 0, y: 0, width: Math.max(plan.length, 1), height: Math.max(top, 1) * 1.03 };
+    // The closest zoom, which must stay well within a double's precision.
+    const closest = (all, fewest) => Math.min(all, Math.max(fewest, all * 1e-12));
+    this.least = { width: closest(this.all.width, 2), height: closest(this.all.height, 8) };
     this.view = { ...this.all };
     this.matches = null; // While searching, a flag for each buffer.
     this.step = plan.peak; // The step that is listed.
@@ -105,9 +108,9 @@ class Chart {
   }
 
   show({ x, y, width, height }) {
-    const { all } = this;
-    width = clamp(width, Math.min(2, all.width), all.width);
-    height = clamp(height, Math.min(8, all.height), all.height);
+    const { all, least } = this;
+    width = clamp(width, least.width, all.width);
+    height = clamp(height, least.height, all.height);
     x = clamp(x, 0, all.width - width);
     y = clamp(y, 0, all.height - height);
     this.view = { x, y, width, height };
@@ -115,11 +118,11 @@ class Chart {
   }
 
   zoom(xFactor, yFactor, about) {
-    const { view, all } = this;
+    const { view, least } = this;
     const step = about?.step ?? view.x + view.width / 2;
     const address = about?.address ?? view.y + view.height / 2;
-    xFactor = Math.max(xFactor, Math.min(2, all.width) / view.width);
-    yFactor = Math.max(yFactor, Math.min(8, all.height) / view.height);
+    xFactor = Math.max(xFactor, least.width / view.width);
+    yFactor = Math.max(yFactor, least.height / view.height);
     this.show({
       x: step - (step - view.x) * xFactor,
       y: address - (address - view.y) * yFactor,
@@ -225,8 +228,8 @@ class Chart {
         const fill = fills[pieces[p + 5]];
         for (let y = top, at = top * width; y < bottom; y++, at += width) {
           const value = y < top + ySeam ? 0 : fill;
-          if (xSeam) pixels.fill(value, at + left, at + right).fill(0, at + right - xSeam, at + right);
-          else for (let x = left; x < right; x++) pixels[at + x] = value;
+          if (xSeam) pixels.fill(value, at + left, at + right - xSeam);
+          for (let x = xSeam ? right - xSeam : left; x < right; x++) pixels[at + x] = xSeam ? 0 : value;
         }
         if (only === matches && right - left > 30 * ratio && bottom - top > 14 * ratio) {
           roomy.push({ p, left: left / ratio, right: right / ratio, top: top / ratio, bottom: bottom / ratio });
@@ -350,10 +353,11 @@ class Chart {
   drawMarks(g) {
     const { box, strip, plan } = this;
     const right = box.x + box.width;
+    // A false `dash` leaves the line out, and a false `label` the text.
     const level = (address, colour, dash, label) => {
       const y = this.toY(address);
       if (y < box.y || y > box.y + box.height) return;
-      this.rule(g, box.x, y, right, y, colour, dash);
+      if (dash) this.rule(g, box.x, y, right, y, colour, dash);
       if (!label) return;
       const width = g.measureText(label).width + 8;
       g.fillStyle = this.ink("card");
@@ -363,8 +367,8 @@ class Chart {
       g.fillText(label, right - 4, y - 8);
     };
     const apart = Math.abs(this.toY(plan.capacity) - this.toY(plan.arena)) > 16;
-    if (plan.arena > plan.bound) level(plan.arena, "soft", []);
-    level(plan.arena, "soft", [0, 1], (apart || !plan.capacity) && `arena ${size(plan.arena)}`);
+    const arenaLabel = (apart || !plan.capacity) && `arena ${size(plan.arena)}`;
+    level(plan.arena, "soft", plan.arena > plan.bound && [], arenaLabel);
     level(plan.bound, "ink", [5, 4]);
     if (plan.capacity) level(plan.capacity, "limit", [], `capacity ${size(plan.capacity)}`);
     this.rule(g, box.x, this.stripY(plan.bound), right, this.stripY(plan.bound), "soft", [5, 4]);

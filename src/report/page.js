@@ -114,7 +114,7 @@ class Panel {
     } else {
       const alive = plan.aliveAt(chart.step);
       const when = chart.step === plan.peak ? "the peak" : `step ${plan.stepLabel(chart.step)}`;
-      this.list(`Alive at ${when}`, `${size(plan.liveBytes(chart.step))} in ${count(alive.length)}`, alive);
+      this.list(`${count(alive.length)} alive at ${when}`, size(plan.liveBytes(chart.step)), alive);
     }
     chart.redraw();
   }

@@ -167,13 +167,21 @@ static void put_rule(tsw_bytes *out, int y, const char *colour, const char *styl
                      colour, style);
 }
 
+// Without the ".0" that every tick would have.
+static tsw_label size_label(uint64_t bytes) {
+    tsw_label label = tsw_size_label(bytes);
+    char *zero = strstr(label.text, ".0");
+    if (zero) memmove(zero, zero + 2, strlen(zero + 2) + 1);
+    return label;
+}
+
 static void put_axes(const picture *p) {
     const tsw_scene *scene = p->scene;
     uint64_t tick = 1;
     while (p->top / tick > 6) tick *= 2;
     for (uint64_t i = 0; i <= p->top / tick; i++) {
         put_rule(p->out, y_of(p, i * tick), GREY, "opacity=\".2\"");
-        put_label(p->out, LEFT - 7, y_of(p, i * tick) + 4, "end", tsw_size_label(i * tick).text);
+        put_label(p->out, LEFT - 7, y_of(p, i * tick) + 4, "end", size_label(i * tick).text);
     }
     int64_t last = (int64_t)((uint64_t)scene->origin + scene->length);
     uint64_t most = last > 99999999 || scene->origin < -99999999 ? 5 : 11;
@@ -250,8 +258,7 @@ static void put_panel(picture *p, uint32_t index) {
                      "%s buffers &#183; lower bound %s &#183; "
                      "<tspan font-weight=\"600\">arena %s</tspan></text>\n",
                      LEFT + PLOT_WIDTH, TSW_COUNT(table->problem.buffer_count),
-                     tsw_size_label(scene->bound_bytes).text,
-                     tsw_size_label(scene->arena_bytes).text);
+                     size_label(scene->bound_bytes).text, size_label(scene->arena_bytes).text);
     put_axes(p);
     put_boxes(p);
     put_names(p);
