@@ -51,10 +51,10 @@ typedef struct tsw_runner_stats {
     uint64_t arena_bytes;           // Of the plan that the next run will use.
     uint64_t lower_bound_bytes;     // The most bytes alive at once in that plan.
     uint64_t unplanned_allocations; // In the last run.
-    uint64_t outside_bytes;         // Of the last run's outputs that the plan keeps out of the arena.
+    uint64_t outside_bytes;         // Of the last run's outputs that lie outside the arena.
     uint64_t plans;                 // Made so far.
     uint64_t slice_rows;            // In the last run's slices. Zero without `split`.
-    uint64_t needed_bytes;          // The smallest budget that the last run could have had.
+    uint64_t needed_bytes;          // With `split` or a budget: the least budget for the last run.
 } tsw_runner_stats;
 
 // `options` may be NULL.
@@ -82,10 +82,10 @@ typedef struct tsw_extent {
     int64_t value;
 } tsw_extent;
 
-// Gives data that depends only on `seed` to every input that is neither set nor state. Shapes come
-// from `extents` and from the inputs that are set; the message lists whatever is still missing.
-// Floats lie in [-1, 1), masks are 1, and other integers of 32 bits or more are 0 or 1, which is
-// safe as an index.
+// Gives data that depends only on `seed` to every input that is not set, state included. Shapes
+// come from `extents` and from the inputs that are set; the message lists whatever is still
+// missing. Floats lie in [-1, 1), masks are 1, and other integers of 32 bits or more are 0 or 1,
+// which is safe as an index.
 TSW_API tsw_status tsw_runner_fill_inputs(tsw_runner *runner, const tsw_extent *extents,
                                           size_t count, uint64_t seed, tsw_error *error);
 

@@ -1,0 +1,276 @@
+// tenstow run: an ONNX model on ONNX Runtime, out of one planned arena.
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "cli.h"
+#include "tenstow/format.h"
+#include "tenstow/npy.h"
+#include "tenstow/state.h"
+#include "tenstow/units.h"
+
+typedef struct given_input {
+    const char *name, *path;
+    tsw_file file;
+    tsw_tensor tensor;
+} given_input;
+
+typedef struct saved_output {
+    char *path;
+    tsw_output *file;
+} saved_output;
+
+typedef struct run_request {
+    cli_arguments arguments;
+    cli_list input_pairs, dim_pairs, state_pairs;
+    const char *folder;
+    uint32_t repeat, seed;
+    tsw_runner_options options;
+
+    tsw_runner *runner;
+    given_input *inputs;
+    tsw_extent *extents;
+    const char **state;
+    const uint32_t *output_ids;
+    uint32_t output_count;
+    saved_output *outputs;
+    double *seconds;
+} run_request;
+
+static void parse(int argc, char **argv, run_request *r) {
+    const cli_option options[] = {
+        {"input", CLI_LIST, &r->input_pairs, "NAME=FILE.npy",
+         "an input; the others get seeded data"},
+        {"dim", CLI_LIST, &r->dim_pairs, "NAME=N", "the extent of a dimension, for seeded inputs"},
+        {"seed", CLI_COUNT, &r->seed, "N", "other seeded data"},
+        {"output-dir", CLI_TEXT, &r->folder, "DIR", "write each output there as NAME.npy"},
+        {"repeat", CLI_COUNT, &r->repeat, "N", "run N times; the first is recorded and planned"},
+        {"threads", CLI_COUNT, &r->options.threads, "N", "threads within an operator"},
+        {"split", CLI_TEXT, &r->options.split, "DIM", "run in slices of this outer dimension"},
+        {"budget", CLI_BYTES, &r->options.budget_bytes, "BYTES", "for the arena and the outputs"},
+        {"state", CLI_LIST, &r->state_pairs, "OUTPUT=INPUT", "carry state from repeat to repeat"},
+        {"copy-weights", CLI_FLAG, &r->options.copy_weights, NULL,
+         "copy the weights, rather than map them from their file"},
+        {0},
+    };
+    const cli_usage usage = {
+        "run", "MODEL.onnx", "Runs a model on ONNX Runtime, out of one planned arena.",
+        "tenstow run model.onnx --dim batch=32 --split batch --repeat 3 --output-dir out", options};
+    r->arguments = cli_parse(&usage, argc, argv);
+    r->inputs = calloc(r->input_pairs.count + 1, sizeof *r->inputs);
+    r->extents = calloc(r->dim_pairs.count + 1, sizeof *r->extents);
+    r->state = calloc(r->state_pairs.count + 1, sizeof *r->state);
+    r->seconds = calloc(r->repeat, sizeof *r->seconds);
+    if (!r->inputs || !r->extents || !r->state || !r->seconds) exit(cli_fail("out of memory"));
+
+    for (size_t i = 0; i < r->input_pairs.count; i++) {
+        r->inputs[i].name = cli_split("--input", r->input_pairs.items[i], &r->inputs[i].path);
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(r->inputs[i].name, r->inputs[j].name) == 0)
+                exit(cli_fail("--input %s is given twice", r->inputs[i].name));
+    }
+    for (size_t i = 0; i < r->dim_pairs.count; i++) {
+        const char *text;
+        r->extents[i].name = cli_split("--dim", r->dim_pairs.items[i], &text);
+        r->extents[i].value = cli_extent(r->extents[i].name, text);
+    }
+    for (size_t i = 0; i < r->state_pairs.count; i++) r->state[i] = r->state_pairs.items[i];
+    r->options.state = r->state;
+}
+
+static tsw_status read_input(tsw_runner *runner, given_input *input, tsw_error *error) {
+    const tsw_registry *registry = tsw_runner_registry(runner);
+    uint32_t id = tsw_registry_find(registry, input->name);
+    tsw_dtype dtype = id == TSW_NO_ID ? TSW_DTYPE_NONE : tsw_registry_spec(registry, id).dtype;
+    tsw_status status = tsw_runner_set_input(runner, input->name, NULL, error);
+    if (!status) status = tsw_file_open(&input->file, input->path, NULL, error);
+    if (status) return status;
+    status = tsw_format_expect(input->file.data, input->file.size, TSW_FORMAT_NPY, error);
+    if (!status)
+        status =
+            tsw_npy_read(input->file.data, input->file.size, dtype, NULL, &input->tensor, error);
+    if (!status) status = tsw_runner_set_input(runner, input->name, &input->tensor, error);
+    return status ? tsw_error_prefix(error, status, "%s, for \"%s\"", input->path, input->name)
+                  : TSW_OK;
+}
+
+static tsw_status set_inputs(run_request *r, tsw_error *error) {
+    tsw_status status = TSW_OK;
+    for (size_t i = 0; !status && i < r->input_pairs.count; i++)
+        status = read_input(r->runner, &r->inputs[i], error);
+    if (status) return status;
+    status = tsw_runner_fill_inputs(r->runner, r->extents, r->dim_pairs.count, r->seed, error);
+    if (status) return tsw_error_prefix(error, status, "%s", r->arguments.file);
+
+    // State starts from its file if it has one, and otherwise from zeros.
+    const tsw_registry *registry = tsw_runner_registry(r->runner);
+    for (uint32_t id = 0; !status && r->state_pairs.count && id < tsw_registry_count(registry);
+         id++) {
+        const tsw_tensor *start = tsw_runner_input_at(r->runner, id);
+        if (!start || tsw_registry_state_partner(registry, id) == TSW_NO_ID) continue;
+        for (size_t i = 0; !status && i < r->input_pairs.count; i++)
+            if (strcmp(r->inputs[i].name, start->name) == 0)
+                status = tsw_state_set(tsw_runner_state(r->runner), start->name, start, error);
+        if (!status) status = tsw_runner_set_input_at(r->runner, id, NULL, error);
+    }
+    return status;
+}
+
+// Names the output files, so that a clash with an input is found before the work.
+static void name_outputs(run_request *r) {
+    r->output_ids = tsw_runner_output_ids(r->runner, &r->output_count);
+    if (!r->folder) return;
+    if (!*r->folder) exit(cli_fail("--output-dir needs the name of a folder"));
+    r->outputs = calloc(r->output_count + 1, sizeof *r->outputs);
+    for (uint32_t i = 0; i < r->output_count; i++) {
+        tsw_bytes name = {0};
+        tsw_file_name_escape(tsw_registry_name(tsw_runner_registry(r->runner), r->output_ids[i]),
+                             &name);
+        if (!r->outputs || name.failed ||
+            asprintf(&r->outputs[i].path, "%s/%s.npy", r->folder, name.data) < 0)
+            exit(cli_fail("out of memory"));
+        tsw_bytes_release(&name);
+        cli_protect_input(r->arguments.file, r->outputs[i].path);
+        for (size_t j = 0; j < r->input_pairs.count; j++)
+            cli_protect_input(r->inputs[j].path, r->outputs[i].path);
+    }
+}
+
+// Makes the folder and those above it.
+static tsw_status make_folder(char *path, tsw_error *error) {
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(path, 0777) && errno != EEXIST)
+            return tsw_error_set(error, TSW_ERR_IO, "%s: %s", path, strerror(errno));
+        *slash = '/';
+    }
+    return TSW_OK;
+}
+
+static tsw_status save_outputs(run_request *r, tsw_error *error) {
+    tsw_status status = r->output_count ? make_folder(r->outputs[0].path, error) : TSW_OK;
+    for (uint32_t i = 0; !status && i < r->output_count; i++) {
+        saved_output *output = &r->outputs[i];
+        status = tsw_output_create(output->path, NULL, &output->file, error);
+        if (!status)
+            status = tsw_npy_write(tsw_runner_output_at(r->runner, r->output_ids[i]), output->file,
+                                   error);
+    }
+    for (uint32_t i = 0; !status && i < r->output_count; i++)
+        status = tsw_output_commit(r->outputs[i].file, error);
+    return status;
+}
+
+static tsw_status run_repeatedly(run_request *r, tsw_error *error) {
+    double since_progress = 1;
+    for (uint32_t i = 0; i < r->repeat; i++) {
+        struct timespec start, end;
+        if (since_progress > 0.1) {
+            cli_progress("run %u of %u", (unsigned)i + 1, (unsigned)r->repeat);
+            since_progress = 0;
+        }
+        clock_gettime(CLOCK_MONOTONIC, &start);
+        tsw_status status = tsw_runner_run(r->runner, error);
+        clock_gettime(CLOCK_MONOTONIC, &end);
+        if (status) return tsw_error_prefix(error, status, "%s", r->arguments.file);
+        since_progress += r->seconds[i] =
+            (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
+    }
+    return TSW_OK;
+}
+
+static int by_value(const void *a, const void *b) {
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+static double median(double *values, uint32_t count) {
+    qsort(values, count, sizeof *values, by_value);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+static int print_json(const run_request *r, double first_seconds, double seconds) {
+    const tsw_runner_stats *stats = tsw_runner_get_stats(r->runner);
+    json_t *outputs = json_array();
+    for (uint32_t i = 0; i < r->output_count; i++) {
+        const tsw_tensor *output = tsw_runner_output_at(r->runner, r->output_ids[i]);
+        tsw_spec spec = tsw_spec_make(output->name, output->dtype, output->shape);
+        spec.io = TSW_OUTPUT;
+        json_array_append_new(outputs, cli_json_spec(&spec));
+    }
+    json_t *object = json_pack(
+        "{sI sI sI sI sf sf sI so}", "arena_bytes", (json_int_t)stats->arena_bytes,
+        "lower_bound_bytes", (json_int_t)stats->lower_bound_bytes, "outside_bytes",
+        (json_int_t)stats->outside_bytes, "unplanned_allocations",
+        (json_int_t)stats->unplanned_allocations, "run_seconds", seconds, "first_run_seconds",
+        first_seconds, "peak_rss_bytes", (json_int_t)tsw_process_peak_bytes(), "outputs", outputs);
+    if (stats->slice_rows)
+        json_object_set_new(object, "slice_rows", json_integer((json_int_t)stats->slice_rows));
+    if (stats->needed_bytes)
+        json_object_set_new(object, "needed_bytes", json_integer((json_int_t)stats->needed_bytes));
+    return cli_print_json(object);
+}
+
+static int print_result(const run_request *r) {
+    const tsw_runner_stats *stats = tsw_runner_get_stats(r->runner);
+    double first_seconds = r->seconds[0], seconds = median(r->seconds, r->repeat);
+    if (r->arguments.json) return print_json(r, first_seconds, seconds);
+    for (uint32_t i = 0; i < r->output_count; i++) {
+        const tsw_tensor *output = tsw_runner_output_at(r->runner, r->output_ids[i]);
+        cli_row(i ? "" : "outputs", "%s: %s %s%s%s", output->name, tsw_dtype_name(output->dtype),
+                tsw_shape_format(&output->shape).text, r->folder ? " in " : "",
+                r->folder ? r->outputs[i].path : "");
+    }
+    if (stats->slice_rows)
+        cli_row("rows in a slice", "%s", tsw_count_label(stats->slice_rows).text);
+    cli_row_bytes("arena", stats->arena_bytes);
+    cli_row_bytes("lower bound", stats->lower_bound_bytes);
+    if (stats->outside_bytes) cli_row_bytes("outputs outside it", stats->outside_bytes);
+    cli_row("unplanned allocations", "%s%s", tsw_count_label(stats->unplanned_allocations).text,
+            r->repeat == 1 ? ", since the first run is recorded; try --repeat 2" : "");
+    cli_row("time", "%.3f ms%s", seconds * 1e3, r->repeat > 1 ? ", the median" : "");
+    cli_row_bytes("peak of the process", tsw_process_peak_bytes());
+    return CLI_DONE;
+}
+
+static int run(run_request *r) {
+    tsw_error error;
+    cli_progress("loading");
+    if (tsw_runner_open(r->arguments.file, &r->options, &r->runner, &error))
+        return cli_report(&error);
+    name_outputs(r);
+    if (set_inputs(r, &error)) {
+        bool lacks_extent = strstr(error.message, "no extent was given");
+        return cli_fail("%s%s", error.message, lacks_extent ? "; add --dim NAME=N for each" : "");
+    }
+    tsw_status status = run_repeatedly(r, &error);
+    if (!status && r->folder) status = save_outputs(r, &error);
+    cli_progress("%s", "");
+    if (status == TSW_ERR_NO_FIT && r->arguments.json)
+        cli_print_json(json_pack("{sI}", "needed_bytes",
+                                 (json_int_t)tsw_runner_get_stats(r->runner)->needed_bytes));
+    return status ? cli_report(&error) : print_result(r);
+}
+
+int cli_run(int argc, char **argv) {
+    run_request r = {.repeat = 1};
+    parse(argc, argv, &r);
+    int exit_status = run(&r);
+    tsw_runner_destroy(r.runner);
+    for (size_t i = 0; i < r.input_pairs.count; i++) {
+        tsw_tensor_release(&r.inputs[i].tensor);
+        tsw_file_close(&r.inputs[i].file);
+    }
+    for (uint32_t i = 0; r.outputs && i < r.output_count; i++) {
+        tsw_output_destroy(r.outputs[i].file);
+        free(r.outputs[i].path);
+    }
+    free(r.inputs);
+    free(r.extents);
+    free(r.state);
+    free(r.outputs);
+    free(r.seconds);
+    return exit_status;
+}

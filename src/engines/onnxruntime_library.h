@@ -1,0 +1,29 @@
+// ONNX Runtime's shared library, loaded at run time.
+#ifndef TENSTOW_ENGINES_ONNXRUNTIME_LIBRARY_H
+#define TENSTOW_ENGINES_ONNXRUNTIME_LIBRARY_H
+
+#include <onnxruntime_c_api.h>
+
+#include "tenstow/status.h"
+
+// The version of the C API that we use, whichever header we are built with.
+enum { TSW_ORT_API_VERSION = 24 };
+
+typedef struct tsw_ort_library {
+    const OrtApi *api;
+    const char *version;
+    // Throws std::bad_alloc. ONNX Runtime's allocators fail that way: it never looks for NULL.
+    void (*throw_bad_alloc)(void);
+} tsw_ort_library;
+
+// `path` may be NULL: see tsw_ort_options. The library is never unloaded.
+tsw_status tsw_ort_library_load(tsw_ort_library *library, const char *path, tsw_error *error);
+
+// Turns a result of the API, which it frees, into ours.
+tsw_status tsw_ort_status(const OrtApi *api, OrtStatus *result, tsw_error *error);
+
+// These two expect `api` and `error` in scope.
+#define TSW_ORT(call) tsw_ort_status(api, api->call, error)
+#define TSW_ORT_TRY(call) TSW_TRY(TSW_ORT(call))
+
+#endif
