@@ -92,6 +92,10 @@ def test_names_stay_text_and_come_back(tenstow, planned, tmp_path):
     assert [buffer["id"] for buffer in back["buffers"]] == HOSTILE_NAMES
 
 
+def test_a_control_character_does_not_make_csv_a_model(planned):
+    assert planned(HEADER + "\x1b[1m,0,1,1\n").endswith("\n\x1b[1m,0,1,1,0\n")
+
+
 def test_names_that_are_not_utf8_stay_apart(planned):
     text = HEADER.encode() + b"caf\xe9,0,1,1\ncaf\xe8,0,1,1\n\xed\xa0\x80,0,1,1\n"
     assert "caf\udce9," in planned(text)
@@ -128,6 +132,10 @@ REFUSED = [
     (HEADER + f"a,0,1,{2**64 + 5}\n", "too large"),
     (f"id,lower,end,size\na,0,{2**63 - 1},1\n", "too large"),
     (HEADER + "a,5,4,1\n", 'line 2: "a" ends before it starts'),
+    (CLEAN + "Total,3,9,1238673\n", "is the sum of the others"),
+    (CLEAN + "a\0,0,1,1\n", "line 5: a name holds a NUL byte"),
+    ("x" * (2**16 - 20) + "\nid,lower,upper,size,alignment\n", "line 2: expected a header"),
+    (HEADER + "a,0,1,1E+06\n", "may have been rounded"),
     (HEADER + ",0,1,1\n", "the id is empty"),
     (CLEAN + "a,0,1,1\n", "line 5: duplicate id"),
     (HEADER + '"a,0,1,1\n', "line 2: a quote is never closed"),

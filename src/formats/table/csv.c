@@ -27,7 +27,7 @@ static char fold(char c) {
     return (char)(c == ' ' ? '_' : c);
 }
 
-const csv_column *tsw_csv_column(tsw_span name) {
+const csv_column *tsw_csv_column(tsw_chars name) {
     for (size_t i = 0; i < TSW_LENGTH(tsw_csv_columns); i++) {
         const char *known = tsw_csv_columns[i].name;
         size_t at = 0;
@@ -37,7 +37,7 @@ const csv_column *tsw_csv_column(tsw_span name) {
     return NULL;
 }
 
-bool tsw_csv_is_formula(tsw_span cell) {
+bool tsw_csv_is_formula(tsw_chars cell) {
     size_t at = 0;
     while (at < cell.length && (cell.text[at] == '\'' || (unsigned char)cell.text[at] <= ' ')) at++;
     if (at == cell.length) return false;

@@ -29,10 +29,10 @@ typedef struct csv_column {
 extern const csv_column tsw_csv_columns[];
 
 // In any letter case, and with a space for "_". NULL if there is no such column.
-const csv_column *tsw_csv_column(tsw_span name);
+const csv_column *tsw_csv_column(tsw_chars name);
 
 // Whether a spreadsheet would run this cell as a formula, once any apostrophes in front are gone.
 // Such a cell is written with one more apostrophe, and read with one less.
-bool tsw_csv_is_formula(tsw_span cell);
+bool tsw_csv_is_formula(tsw_chars cell);
 
 #endif

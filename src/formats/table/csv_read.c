@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "formats/table/csv.h"
 
-enum { MAX_CELLS = 64, MAX_TITLE_LINES = 100 };
+enum { MAX_CELLS = 64, MAX_TITLE_LINES = 100, MAX_TITLE_BYTES = 1 << 16 };
 
 typedef struct cursor {
     const char *at, *end;
@@ -15,7 +15,7 @@ typedef struct cursor {
 } cursor;
 
 typedef struct record {
-    tsw_span cells[MAX_CELLS]; // Without their quotes, but with inner quotes still doubled.
+    tsw_chars cells[MAX_CELLS]; // Without their quotes, but with inner quotes still doubled.
     bool quoted[MAX_CELLS];
     size_t count;  // May be above MAX_CELLS, if the rest are empty.
     size_t filled; // One past the last cell that is not empty.
@@ -34,29 +34,29 @@ static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static bool is_blank(char c) { return c == ' ' || c == '\t'; }
 static bool ends_line(char c) { return c == '\n' || c == '\r'; }
 
-static tsw_span trim(tsw_span span) {
-    while (span.length && is_blank(span.text[span.length - 1])) span.length--;
-    while (span.length && is_blank(*span.text)) span.text++, span.length--;
-    return span;
+static tsw_chars trim(tsw_chars chars) {
+    while (chars.length && is_blank(chars.text[chars.length - 1])) chars.length--;
+    while (chars.length && is_blank(*chars.text)) chars.text++, chars.length--;
+    return chars;
 }
 
 static void skip_blanks(cursor *c) {
     while (c->at < c->end && is_blank(*c->at) && *c->at != c->delimiter) c->at++;
 }
 
-static tsw_status read_quoted(cursor *c, tsw_span *cell, tsw_error *error) {
+static tsw_status read_quoted(cursor *c, tsw_chars *cell, tsw_error *error) {
     const char *first = ++c->at;
     for (;; c->at++) {
         if (c->at == c->end) return TSW_FAIL(error, TSW_ERR_FORMAT, "a quote is never closed");
         c->line += *c->at == '\n';
         if (*c->at == '"' && (++c->at == c->end || *c->at != '"')) break;
     }
-    *cell = (tsw_span){first, (size_t)(c->at - 1 - first)};
+    *cell = (tsw_chars){first, (size_t)(c->at - 1 - first)};
     skip_blanks(c);
     if (c->at < c->end && *c->at != c->delimiter && !ends_line(*c->at))
         return TSW_FAIL(error, TSW_ERR_FORMAT,
                         "text follows the quote that closes \"%.*s\"; double a quote inside a cell",
-                        TSW_SPAN(*cell));
+                        TSW_CHARS(*cell));
     return TSW_OK;
 }
 
@@ -71,7 +71,7 @@ static tsw_status read_record(cursor *c, record *r, tsw_error *error) {
     r->count = r->filled = 0;
     for (;; c->at++) {
         skip_blanks(c);
-        tsw_span cell = {c->at, 0};
+        tsw_chars cell = {c->at, 0};
         bool quoted = c->at < c->end && *c->at == '"';
         if (quoted) {
             TSW_TRY(read_quoted(c, &cell, error));
@@ -79,7 +79,7 @@ static tsw_status read_record(cursor *c, record *r, tsw_error *error) {
             const char *at = c->at, *end = c->end;
             char delimiter = c->delimiter;
             while (at < end && *at != delimiter && !ends_line(*at)) at++;
-            cell = trim((tsw_span){c->at, (size_t)(at - c->at)});
+            cell = trim((tsw_chars){c->at, (size_t)(at - c->at)});
             c->at = at;
         }
         if (r->count < MAX_CELLS) {
@@ -133,7 +133,8 @@ static bool take_groups(const char *at, const char *end, char delimiter, uint64_
 // "4096.0" from pandas and "4.096000e+03" from NumPy, but not a spreadsheet's rounded "4.1E+03".
 static const char *take_fraction(const char *at, const char *end, uint64_t *value) {
     static const char *const not_whole = "is not a whole number";
-    const char *first = ++at;
+    at += *at == '.' || *at == ',';
+    const char *first = at;
     uint64_t ignored = 0, exponent = 0;
     size_t places = take_digits(&at, end, &ignored);
     if (end - at > 1 && (*at == 'e' || *at == 'E')) {
@@ -149,7 +150,7 @@ static const char *take_fraction(const char *at, const char *end, uint64_t *valu
 }
 
 // Returns what is wrong with the cell, or NULL.
-static const char *parse_integer(tsw_span cell, char delimiter, int64_t *out) {
+static const char *parse_integer(tsw_chars cell, char delimiter, int64_t *out) {
     const char *at = cell.text, *end = at + cell.length;
     if (at == end) return "is empty";
     bool negative = *at == '-';
@@ -159,8 +160,8 @@ static const char *parse_integer(tsw_span cell, char delimiter, int64_t *out) {
     if (!digits) return "is not a whole number";
     bool may_group = digits <= 3 && value;
     if (at != end && !(may_group && take_groups(at, end, delimiter, &value))) {
-        if (*at != '.' && (*at != ',' || delimiter == ',')) return "is not a whole number";
-        if (may_group && end - at == 4)
+        if (*at == ',' && delimiter == ',') return "is not a whole number";
+        if (may_group && end - at == 4 && (*at == '.' || *at == ','))
             return "could have a decimal point or a thousands mark; write only its digits";
         const char *fault = take_fraction(at, end, &value);
         if (fault) return fault;
@@ -181,11 +182,11 @@ static bool take_gap_number(const char **at, const char *end, char lead, int64_t
     return true;
 }
 
-static tsw_status read_gaps(csv_reader *reader, tsw_span cell, tsw_error *error) {
+static tsw_status read_gaps(csv_reader *reader, tsw_chars cell, tsw_error *error) {
     const char *at = cell.text, *end = at + cell.length;
     at += at < end && *at == '\'';
     while (at < end) {
-        tsw_span rest = {at, (size_t)(end - at)};
+        tsw_chars rest = {at, (size_t)(end - at)};
         int64_t lower, upper, begin = 0, last = 0;
         bool good = take_gap_number(&at, end, 0, &lower) &&
                     take_gap_number(&at, end, '-', &upper) &&
@@ -194,7 +195,8 @@ static tsw_status read_gaps(csv_reader *reader, tsw_span cell, tsw_error *error)
             good = take_gap_number(&at, end, '@', &begin) && take_gap_number(&at, end, ':', &last);
         if (!good || begin < 0 || last < 0 || (at < end && *at != ' '))
             return TSW_FAIL(error, TSW_ERR_FORMAT,
-                            "the gap \"%.*s\" is not like \"3-5\" or \"3-5@0:64\"", TSW_SPAN(rest));
+                            "the gap \"%.*s\" is not like \"3-5\" or \"3-5@0:64\"",
+                            TSW_CHARS(rest));
         tsw_gap gap = {lower, upper, (uint64_t)begin, (uint64_t)last};
         if (!TSW_PUSH(&reader->rows->allocator, reader->rows->gaps, gap))
             return tsw_no_memory(error);
@@ -203,7 +205,7 @@ static tsw_status read_gaps(csv_reader *reader, tsw_span cell, tsw_error *error)
     return TSW_OK;
 }
 
-static tsw_status read_name(tsw_span cell, bool quoted, tsw_bytes *spare, tsw_span *out,
+static tsw_status read_name(tsw_chars cell, bool quoted, tsw_bytes *spare, tsw_chars *out,
                             tsw_error *error) {
     if (cell.length && *cell.text == '\'' && tsw_csv_is_formula(cell)) cell.text++, cell.length--;
     if (memchr(cell.text, '\0', cell.length))
@@ -213,13 +215,13 @@ static tsw_status read_name(tsw_span cell, bool quoted, tsw_bytes *spare, tsw_sp
     spare->size = 0;
     char *copy = tsw_bytes_extend(spare, cell.length);
     if (!copy) return tsw_no_memory(error);
-    *out = (tsw_span){copy, 0};
+    *out = (tsw_chars){copy, 0};
     for (size_t i = 0; i < cell.length; i += 1 + (cell.text[i] == '"'))
         copy[out->length++] = cell.text[i];
     return TSW_OK;
 }
 
-static tsw_status read_number(const csv_reader *reader, const csv_column *column, tsw_span cell,
+static tsw_status read_number(const csv_reader *reader, const csv_column *column, tsw_chars cell,
                               tsw_row *row, tsw_error *error) {
     csv_field field = column->field;
     if (!cell.length && field > CSV_SIZE) return TSW_OK;
@@ -231,7 +233,7 @@ static tsw_status read_number(const csv_reader *reader, const csv_column *column
     if (!fault && !value && field == CSV_ALIGNMENT) fault = "must be at least 1";
     if (column->inclusive && !TSW_ADD(value, 1, &value)) fault = "is too large";
     if (fault)
-        return TSW_FAIL(error, TSW_ERR_FORMAT, "%s \"%.*s\" %s", column->name, TSW_SPAN(cell),
+        return TSW_FAIL(error, TSW_ERR_FORMAT, "%s \"%.*s\" %s", column->name, TSW_CHARS(cell),
                         fault);
     switch (field) {
     case CSV_LOWER: row->buffer.lower = value; break;
@@ -256,11 +258,11 @@ static tsw_status read_row(csv_reader *reader, tsw_error *error) {
     tsw_row row = {.offset = TSW_NO_OFFSET, .hint = TSW_NO_OFFSET};
     for (size_t i = 0; i < r.filled || i < reader->column_count; i++) {
         const csv_column *column = reader->columns[i];
-        tsw_span cell = r.cells[i];
+        tsw_chars cell = r.cells[i];
         if (!column) {
             if (!cell.length) continue;
             return TSW_FAIL(error, TSW_ERR_FORMAT, "\"%.*s\" is in column %zu, which has no name",
-                            TSW_SPAN(cell), i + 1);
+                            TSW_CHARS(cell), i + 1);
         }
         if (column->field == CSV_ID)
             TSW_TRY(read_name(cell, r.quoted[i], &reader->id, &row.id, error));
@@ -275,8 +277,8 @@ static tsw_status read_row(csv_reader *reader, tsw_error *error) {
 }
 
 // NumPy puts "# " before a header.
-static tsw_span heading(const record *r, size_t index) {
-    tsw_span cell = r->cells[index];
+static tsw_chars heading(const record *r, size_t index) {
+    tsw_chars cell = r->cells[index];
     if (index == 0 && cell.length && *cell.text == '#') cell.text++, cell.length--;
     return trim(cell);
 }
@@ -287,14 +289,14 @@ static tsw_status take_header(csv_reader *reader, const record *r, tsw_error *er
     size_t length = 0;
     reader->column_count = r->filled;
     for (size_t i = 0; i < r->filled; i++) {
-        tsw_span name = heading(r, i);
+        tsw_chars name = heading(r, i);
         if (!name.length) continue;
         const csv_column *column = reader->columns[i] = tsw_csv_column(name);
         if (!column)
             return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
                             "unknown column \"%.*s\"; the columns are id, lower, upper (or end), "
                             "size, alignment, hint, gaps, parent, parent_offset and offset",
-                            TSW_SPAN(name));
+                            TSW_CHARS(name));
         if (seen[column->field])
             return TSW_FAIL(error, TSW_ERR_FORMAT,
                             "duplicate column: \"%s\" says the same as \"%s\"", column->name,
@@ -313,41 +315,78 @@ static tsw_status take_header(csv_reader *reader, const record *r, tsw_error *er
 }
 
 // The header is the first line with two of our columns, and shows the delimiter. Titles may come
-// before it, but nothing that looks like a buffer.
-static tsw_status read_header(csv_reader *reader, tsw_error *error) {
-    cursor line = reader->cursor;
-    for (; line.at < line.end && line.line <= MAX_TITLE_LINES; skip_line(&line)) {
+// before it, but nothing that looks like a buffer. Moves `from` past it, if there is one.
+// `out_line` is where it is, or where it was expected.
+static bool find_header(cursor *from, record *r, size_t *out_line) {
+    for (cursor line = *from; line.at < line.end && line.line <= MAX_TITLE_LINES;
+         skip_line(&line)) {
         bool data = false;
+        *out_line = line.line;
         for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
-            cursor c = line;
-            c.delimiter = *delimiter;
-            record r;
-            if (read_record(&c, &r, NULL) != TSW_OK) continue;
+            *from = line;
+            from->delimiter = *delimiter;
+            if (read_record(from, r, NULL) != TSW_OK) continue;
             size_t known = 0, numbers = 0;
-            for (size_t i = 0; i < r.filled; i++) {
+            for (size_t i = 0; i < r->filled; i++) {
                 int64_t value;
-                known += tsw_csv_column(heading(&r, i)) != NULL;
-                numbers += !parse_integer(r.cells[i], *delimiter, &value);
+                known += tsw_csv_column(heading(r, i)) != NULL;
+                numbers += !parse_integer(r->cells[i], *delimiter, &value);
             }
+            if (known >= 2) return true;
             data |= numbers >= 3;
-            if (known < 2) continue;
-            reader->cursor = c;
-            tsw_status status = take_header(reader, &r, error);
-            return status == TSW_OK ? status : TSW_FAIL_IN(error, status, "line %zu", line.line);
         }
-        if (data) break;
+        if (data) return false;
     }
-    bool at_data = line.at < line.end && line.line <= MAX_TITLE_LINES;
-    return TSW_FAIL(error, TSW_ERR_FORMAT,
-                    "line %zu: expected a header such as \"id,lower,upper,size\", divided by "
-                    "commas, semicolons or tabs",
-                    at_data ? line.line : 1);
+    *out_line = 1;
+    return false;
 }
 
-tsw_status tsw_csv_read(tsw_span text, tsw_rows *rows, tsw_error *error) {
-    csv_reader reader = {.cursor = {text.text, text.text + text.length, 1, ','}, .rows = rows};
+// Only the start of a file is searched, so that one long line of something else is soon refused.
+static cursor start_of(tsw_chars text) {
+    return (cursor){text.text, text.text + TSW_MIN(text.length, (size_t)MAX_TITLE_BYTES), 1, ','};
+}
+
+bool tsw_csv_has_header(tsw_chars text) {
+    cursor c = start_of(text);
+    record r;
+    size_t line;
+    return find_header(&c, &r, &line);
+}
+
+static tsw_status read_header(csv_reader *reader, tsw_chars text, tsw_error *error) {
+    cursor *c = &reader->cursor;
+    *c = start_of(text);
+    record r;
+    size_t line;
+    // A header that was cut short might have had more columns.
+    if (!find_header(c, &r, &line) || (c->at == c->end && text.length > MAX_TITLE_BYTES))
+        return TSW_FAIL(error, TSW_ERR_FORMAT,
+                        "line %zu: expected a header such as \"id,lower,upper,size\", divided by "
+                        "commas, semicolons or tabs",
+                        line);
+    c->end = text.text + text.length;
+    tsw_status status = take_header(reader, &r, error);
+    return status == TSW_OK ? status : TSW_FAIL_IN(error, status, "line %zu", line);
+}
+
+// A spreadsheet's last row of sums would pass for one more buffer.
+static tsw_status check_total(const tsw_rows *rows, tsw_error *error) {
+    if (rows->buffers.count < 3) return TSW_OK;
+    size_t last = rows->buffers.count - 1;
+    if (!strcasestr(rows->names.texts.items[last], "total")) return TSW_OK;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < last; i++) sum += rows->buffers.items[i].size_bytes;
+    if (!sum || sum != rows->buffers.items[last].size_bytes) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_FORMAT,
+                    "the last row, \"%.80s\", is the sum of the others; remove it or, if it is a "
+                    "buffer, move it up",
+                    rows->names.texts.items[last]);
+}
+
+tsw_status tsw_csv_read(tsw_chars text, tsw_rows *rows, tsw_error *error) {
+    csv_reader reader = {.rows = rows};
     reader.id.allocator = reader.parent.allocator = rows->allocator;
-    tsw_status status = read_header(&reader, error);
+    tsw_status status = read_header(&reader, text, error);
     while (status == TSW_OK && reader.cursor.at < reader.cursor.end) {
         size_t line = reader.cursor.line;
         status = read_row(&reader, error);
@@ -355,5 +394,5 @@ tsw_status tsw_csv_read(tsw_span text, tsw_rows *rows, tsw_error *error) {
     }
     tsw_bytes_release(&reader.id);
     tsw_bytes_release(&reader.parent);
-    return status;
+    return status == TSW_OK ? check_total(rows, error) : status;
 }

@@ -22,10 +22,10 @@ static void add_column(csv_header *header, const csv_column *column) {
 // The table's own columns, then whichever others it needs.
 static tsw_status choose_columns(const tsw_table *table, csv_header *header, tsw_error *error) {
     for (const char *at = table->columns; at && *at; at += *at == ',') {
-        tsw_span name = {at, strcspn(at, ",")};
+        tsw_chars name = {at, strcspn(at, ",")};
         const csv_column *column = tsw_csv_column(name);
         if (!column)
-            return TSW_FAIL(error, TSW_ERR_ARGUMENT, "unknown column \"%.*s\"", TSW_SPAN(name));
+            return TSW_FAIL(error, TSW_ERR_ARGUMENT, "unknown column \"%.*s\"", TSW_CHARS(name));
         add_column(header, column);
         at += name.length;
     }
@@ -52,7 +52,7 @@ static void put_name(tsw_bytes *out, const char *before, const tsw_table *table,
     bool quoted = name[strcspn(name, "\",;\t\r\n")] || *name == ' ' || name[length - 1] == ' ';
     tsw_bytes_puts(out, before);
     if (quoted) tsw_bytes_puts(out, "\"");
-    if (tsw_csv_is_formula((tsw_span){name, length})) tsw_bytes_puts(out, "'");
+    if (tsw_csv_is_formula((tsw_chars){name, length})) tsw_bytes_puts(out, "'");
     for (const char *quote; quoted && (quote = strchr(name, '"')); name = quote + 1) {
         tsw_bytes_append(out, name, (size_t)(quote - name));
         tsw_bytes_puts(out, "\"\"");

@@ -72,14 +72,14 @@ static tsw_status get_count(const json_t *value, const char *key, uint64_t *out,
     return TSW_OK;
 }
 
-static tsw_status get_text(const json_t *value, const char *key, tsw_span *out, tsw_error *error) {
-    *out = (tsw_span){json_string_value(value), json_string_length(value)};
+static tsw_status get_text(const json_t *value, const char *key, tsw_chars *out, tsw_error *error) {
+    *out = (tsw_chars){json_string_value(value), json_string_length(value)};
     return out->text ? TSW_OK : TSW_FAIL(error, TSW_ERR_FORMAT, "\"%s\" must be a string", key);
 }
 
 static tsw_status keep_text(tsw_rows *rows, const json_t *value, const char *key, const char **out,
                             tsw_error *error) {
-    tsw_span text;
+    tsw_chars text;
     TSW_TRY(get_text(value, key, &text, error));
     if (!text.length) return TSW_OK;
     *out = tsw_region_text(&rows->names.region, text.text, text.length);
@@ -212,7 +212,7 @@ static tsw_status read_plan(plan_reader *reader, tsw_error *error) {
     return TSW_FAIL(error, TSW_ERR_FORMAT, "text follows the end of the plan");
 }
 
-tsw_status tsw_plan_json_read(tsw_span text, tsw_rows *rows, tsw_error *error) {
+tsw_status tsw_plan_json_read(tsw_chars text, tsw_rows *rows, tsw_error *error) {
     plan_reader reader = {.at = text.text, .end = text.text + text.length, .rows = rows};
     tsw_status status = read_plan(&reader, error);
     if (status == TSW_OK) return TSW_OK;
@@ -224,7 +224,7 @@ tsw_status tsw_plan_json_read(tsw_span text, tsw_rows *rows, tsw_error *error) {
 }
 
 bool tsw_table_is_json(const void *data, size_t size) {
-    tsw_span text = tsw_span_of_file(data, size);
+    tsw_chars text = tsw_chars_of_file(data, size);
     plan_reader reader = {.at = text.text, .end = text.text + text.length};
     for (int member = 0; member < KEYS && take(&reader, member ? ',' : '{'); member++) {
         json_t *value;

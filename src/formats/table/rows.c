@@ -5,7 +5,6 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "tenstow/format.h"
 
 static int by_first_step(const void *left, const void *right) {
     const tsw_gap *a = left, *b = right;
@@ -51,7 +50,7 @@ static bool push_offset(tsw_rows *rows, struct tsw_offsets *column, uint64_t off
     return true;
 }
 
-static bool push_shape(tsw_rows *rows, tsw_span shape) {
+static bool push_shape(tsw_rows *rows, tsw_chars shape) {
     if (!rows->shapes.count && !shape.length) return true;
     while (rows->shapes.count < rows->buffers.count)
         if (!TSW_PUSH(&rows->allocator, rows->shapes, NULL)) return false;
@@ -65,16 +64,16 @@ tsw_status tsw_rows_add(tsw_rows *rows, const tsw_row *row, tsw_error *error) {
     if (!row->id.length) return TSW_FAIL(error, TSW_ERR_FORMAT, "the id is empty");
     if (buffer.upper < buffer.lower)
         return TSW_FAIL(error, TSW_ERR_FORMAT, "\"%.*s\" ends before it starts, at step %" PRId64,
-                        TSW_SPAN(row->id), buffer.lower);
+                        TSW_CHARS(row->id), buffer.lower);
     if (buffer.offset && !row->parent.length)
         return TSW_FAIL(error, TSW_ERR_FORMAT, "\"%.*s\" has a parent_offset but no parent",
-                        TSW_SPAN(row->id));
+                        TSW_CHARS(row->id));
     TSW_TRY(claim_gaps(rows, &buffer, error));
     uint32_t index = tsw_names_intern(&rows->names, row->id.text, row->id.length);
     if (index == TSW_NO_ID) return tsw_no_memory(error);
     if (index != rows->buffers.count)
         return TSW_FAIL(error, TSW_ERR_FORMAT, "duplicate id: an earlier buffer is also \"%.*s\"",
-                        TSW_SPAN(row->id));
+                        TSW_CHARS(row->id));
     if (row->parent.length) {
         buffer.placement = TSW_PLACE_INSIDE;
         tsw_child child = {index, row->parent};
@@ -96,7 +95,7 @@ static tsw_status finish(tsw_rows *rows, tsw_error *error) {
         if (parent == TSW_NO_ID)
             return TSW_FAIL(error, TSW_ERR_FORMAT,
                             "the parent of \"%.80s\" is \"%.*s\", but no buffer has that id",
-                            rows->names.texts.items[child.index], TSW_SPAN(child.parent));
+                            rows->names.texts.items[child.index], TSW_CHARS(child.parent));
         rows->buffers.items[child.index].parent = parent;
     }
     tsw_table *table = &rows->table;
@@ -113,25 +112,34 @@ static tsw_status finish(tsw_rows *rows, tsw_error *error) {
     return TSW_OK;
 }
 
-tsw_span tsw_span_of_file(const void *data, size_t size) {
+tsw_chars tsw_chars_of_file(const void *data, size_t size) {
     size_t mark = size >= 3 && !memcmp(data, "\xEF\xBB\xBF", 3) ? 3 : 0;
-    return (tsw_span){(const char *)data + mark, size - mark};
+    return (tsw_chars){(const char *)data + mark, size - mark};
+}
+
+tsw_status tsw_table_detect(const void *data, size_t size, tsw_format *out_format,
+                            tsw_error *error) {
+    TSW_TRY(tsw_format_detect(data, size, out_format, error));
+    // An ONNX model starts with its version, tagged 8, and its own text might hold a header.
+    if (*out_format == TSW_FORMAT_ONNX && *(const char *)data != 8 &&
+        tsw_csv_has_header(tsw_chars_of_file(data, size)))
+        *out_format = TSW_FORMAT_CSV;
+    return TSW_OK;
 }
 
 tsw_status tsw_table_read(const void *data, size_t size, const tsw_allocator *allocator,
                           tsw_table **out_table, tsw_error *error) {
     *out_table = NULL;
     tsw_format format;
-    TSW_TRY(tsw_format_detect(data, size, &format, error));
+    TSW_TRY(tsw_table_detect(data, size, &format, error));
+    if (format != TSW_FORMAT_CSV && format != TSW_FORMAT_JSON)
+        return tsw_format_expect(data, size, TSW_FORMAT_CSV, error);
     tsw_rows *rows = TSW_NEW(allocator, tsw_rows, 1);
     if (!rows) return tsw_no_memory(error);
     rows->allocator = rows->names.region.allocator = tsw_allocator_keep(allocator);
-    tsw_span text = tsw_span_of_file(data, size);
-    // A control character in a name makes CSV look binary, so the header has the last word.
+    tsw_chars text = tsw_chars_of_file(data, size);
     tsw_status status = format == TSW_FORMAT_JSON ? tsw_plan_json_read(text, rows, error)
                                                   : tsw_csv_read(text, rows, error);
-    if (status == TSW_ERR_FORMAT && format != TSW_FORMAT_JSON && !rows->table.columns)
-        (void)tsw_format_expect(data, size, TSW_FORMAT_CSV, error);
     if (status == TSW_OK) status = finish(rows, error);
     if (status == TSW_OK)
         *out_table = &rows->table;

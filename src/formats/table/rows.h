@@ -3,26 +3,27 @@
 #define TENSTOW_FORMATS_TABLE_ROWS_H
 
 #include "base/names.h"
+#include "tenstow/format.h"
 #include "tenstow/table.h"
 
-typedef struct tsw_span {
+typedef struct tsw_chars {
     const char *text;
     size_t length;
-} tsw_span;
+} tsw_chars;
 
 // The arguments of a "%.*s" in a message.
-#define TSW_SPAN(span) (int)((span).length < 80 ? (span).length : 80), (span).text
+#define TSW_CHARS(chars) (int)((chars).length < 80 ? (chars).length : 80), (chars).text
 
 typedef struct tsw_row {
-    tsw_span id, parent, shape; // Empty when not given.
-    tsw_buffer buffer;          // Steps, size, alignment and the offset within a parent.
-    uint64_t offset, hint;      // May be TSW_NO_OFFSET.
+    tsw_chars id, parent, shape; // Empty when not given.
+    tsw_buffer buffer;           // Steps, size, alignment and the offset within a parent.
+    uint64_t offset, hint;       // May be TSW_NO_OFFSET.
 } tsw_row;
 
 // A buffer inside another, which may come later in the file.
 typedef struct tsw_child {
     uint32_t index;
-    tsw_span parent;
+    tsw_chars parent;
 } tsw_child;
 
 typedef struct tsw_rows {
@@ -42,10 +43,15 @@ typedef struct tsw_rows {
 
 tsw_status tsw_rows_add(tsw_rows *rows, const tsw_row *row, tsw_error *error);
 
-tsw_status tsw_csv_read(tsw_span text, tsw_rows *rows, tsw_error *error);
-tsw_status tsw_plan_json_read(tsw_span text, tsw_rows *rows, tsw_error *error);
+tsw_status tsw_csv_read(tsw_chars text, tsw_rows *rows, tsw_error *error);
+tsw_status tsw_plan_json_read(tsw_chars text, tsw_rows *rows, tsw_error *error);
+
+// As tsw_format_detect, but a control character in a name does not make CSV look binary.
+tsw_status tsw_table_detect(const void *data, size_t size, tsw_format *out_format,
+                            tsw_error *error);
+bool tsw_csv_has_header(tsw_chars text);
 
 // Drops a UTF-8 byte-order mark.
-tsw_span tsw_span_of_file(const void *data, size_t size);
+tsw_chars tsw_chars_of_file(const void *data, size_t size);
 
 #endif
