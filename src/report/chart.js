@@ -1,11 +1,12 @@
 // One plan on a canvas: buffers over steps and addresses, and under them the bytes alive.
 
-const count = (n) => n.toLocaleString("en-US");
+const FORMATS = [0, 1, 2].map((digits) => new Intl.NumberFormat("en-US", { maximumFractionDigits: digits }));
+const count = FORMATS[0].format;
 
 function size(bytes, digits = 1) {
   let unit = 0;
   for (; bytes >= 1023.95 && unit < 6; unit++) bytes /= 1024;
-  const number = bytes.toLocaleString("en-US", { maximumFractionDigits: digits });
+  const number = FORMATS[digits].format(bytes);
   return `${number} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][unit]}`;
 }
 
@@ -36,6 +37,19 @@ class Plan {
 
   bytes(index) {
     return this.whole[index]?.[3] ?? this.pieces[this.pieceOf[index] + 4];
+  }
+
+  // The `most` largest of some buffers, in order, without sorting a million.
+  largest(indices, most) {
+    const best = [];
+    for (const index of indices) {
+      const bytes = this.bytes(index);
+      let at = best.length;
+      while (at > 0 && best[at - 1].bytes < bytes) at--;
+      if (at < most) best.splice(at, 0, { index, bytes });
+      if (best.length > most) best.pop();
+    }
+    return best.map(({ index }) => index);
   }
 
   stepLabel(step) {

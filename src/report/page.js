@@ -77,7 +77,7 @@ class Panel {
     const { plan, chart } = this;
     this.part("h3").textContent = heading;
     this.part(".total").textContent = total;
-    const shown = indices.sort((a, b) => plan.bytes(b) - plan.bytes(a) || a - b).slice(0, MAX_LISTED);
+    const shown = plan.largest(indices, MAX_LISTED);
     const items = shown.map((index) => {
       const buffer = plan.buffer(index);
       const bar = make("i", "", "");

@@ -6,18 +6,6 @@
 #include "formats/table/table.h"
 #include "workload/workload.h"
 
-#pragma weak tsw_kernels_parse
-#pragma weak tsw_tflite_read
-#pragma weak tsw_tflite_destroy
-#pragma weak tsw_micro_create
-#pragma weak tsw_micro_problem
-#pragma weak tsw_micro_destroy
-#pragma weak tsw_micro_get_needs
-#pragma weak tsw_runner_open
-#pragma weak tsw_runner_fill_inputs
-#pragma weak tsw_runner_run
-#pragma weak tsw_runner_problem
-#pragma weak tsw_runner_destroy
 
 static tsw_status open_table(tsw_workload *w, const tsw_workload_options *options,
                              tsw_error *error) {
@@ -41,6 +29,8 @@ static tsw_status open_tflite(tsw_workload *w, const tsw_workload_options *optio
 
 static tsw_status record_onnx(tsw_workload *w, const tsw_workload_options *options,
                               tsw_error *error) {
+    if (w->file.piped.data)
+        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "an ONNX model must be a file, not a pipe");
     // One thread, since with more the engine's scratch depends on the machine.
     tsw_runner_options runner = {
         .threads = 1, .library = options->library, .allocator = options->allocator};
@@ -105,9 +95,9 @@ tsw_status tsw_workload_open(const char *path, const tsw_workload_options *optio
 void tsw_workload_destroy(tsw_workload *workload) {
     if (!workload) return;
     tsw_plan_destroy(workload->plan);
-    if (workload->runner) tsw_runner_destroy(workload->runner);
-    if (workload->micro) tsw_micro_destroy(workload->micro);
-    if (workload->model) tsw_tflite_destroy(workload->model);
+    tsw_runner_destroy(workload->runner);
+    tsw_micro_destroy(workload->micro);
+    tsw_tflite_destroy(workload->model);
     tsw_table_destroy(workload->rows);
     tsw_file_close(&workload->file);
     tsw_free(&workload->allocator, workload);

@@ -21,9 +21,39 @@ static const char *const keys[KEYS] = {"format",   "version", "buffers",     "st
                                        "title",    "status",  "arena_bytes", "lower_bound_bytes",
                                        "alignment"};
 
+enum { NEEDED_FIELDS = 4, FIELDS = 11 };
+static const struct {
+    char key[16];
+    enum { TEXT, STEP, COUNT, GAPS } kind;
+    size_t offset; // In a tsw_row.
+} fields[FIELDS] = {
+    {"id", TEXT, offsetof(tsw_row, id)},
+    {"lower", STEP, offsetof(tsw_row, buffer.lower)},
+    {"upper", STEP, offsetof(tsw_row, buffer.upper)},
+    {"size", COUNT, offsetof(tsw_row, buffer.size_bytes)},
+    {"offset", COUNT, offsetof(tsw_row, offset)},
+    {"shape", TEXT, offsetof(tsw_row, shape)},
+    {"alignment", COUNT, offsetof(tsw_row, buffer.alignment)},
+    {"hint", COUNT, offsetof(tsw_row, hint)},
+    {"parent", TEXT, offsetof(tsw_row, parent)},
+    {"parent_offset", COUNT, offsetof(tsw_row, buffer.offset)},
+    {"gaps", GAPS, 0},
+};
+
+// An index in `fields`, or else FIELDS.
+static size_t find_field(tsw_chars key) {
+    for (size_t i = 0; i < FIELDS && key.length && key.length < sizeof fields[i].key; i++)
+        if (fields[i].key[0] == *key.text && !fields[i].key[key.length] &&
+            !memcmp(fields[i].key, key.text, key.length))
+            return i;
+    return FIELDS;
+}
+
+static bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
+
 // Skips white space, then `c` if that is next.
 static bool take(plan_reader *reader, char c) {
-    while (reader->at < reader->end && *reader->at && strchr(" \t\r\n", *reader->at)) reader->at++;
+    while (reader->at < reader->end && is_space(*reader->at)) reader->at++;
     reader->blame = reader->at;
     bool found = c && reader->at < reader->end && *reader->at == c;
     reader->at += found;
@@ -105,19 +135,13 @@ static tsw_status add_gap(tsw_rows *rows, json_t *object, tsw_error *error) {
 
 static tsw_status read_field(tsw_rows *rows, const char *key, const json_t *value, tsw_row *row,
                              tsw_error *error) {
-    tsw_buffer *buffer = &row->buffer;
-    if (!strcmp(key, "id")) return get_text(value, key, &row->id, error);
-    if (!strcmp(key, "lower")) return get_step(value, key, &buffer->lower, error);
-    if (!strcmp(key, "upper")) return get_step(value, key, &buffer->upper, error);
-    if (!strcmp(key, "size")) return get_count(value, key, &buffer->size_bytes, error);
-    if (json_is_null(value)) return TSW_OK;
-    if (!strcmp(key, "offset")) return get_count(value, key, &row->offset, error);
-    if (!strcmp(key, "alignment")) return get_count(value, key, &buffer->alignment, error);
-    if (!strcmp(key, "hint")) return get_count(value, key, &row->hint, error);
-    if (!strcmp(key, "shape")) return get_text(value, key, &row->shape, error);
-    if (!strcmp(key, "parent")) return get_text(value, key, &row->parent, error);
-    if (!strcmp(key, "parent_offset")) return get_count(value, key, &buffer->offset, error);
-    if (strcmp(key, "gaps")) return unknown_key(key, error);
+    size_t index = find_field((tsw_chars){key, strlen(key)});
+    if (index == FIELDS) return unknown_key(key, error);
+    if (index >= NEEDED_FIELDS && json_is_null(value)) return TSW_OK;
+    void *target = (char *)row + fields[index].offset;
+    if (fields[index].kind == TEXT) return get_text(value, key, target, error);
+    if (fields[index].kind == STEP) return get_step(value, key, target, error);
+    if (fields[index].kind == COUNT) return get_count(value, key, target, error);
     if (!json_is_array(value)) return TSW_FAIL(error, TSW_ERR_FORMAT, "\"gaps\" must be a list");
     for (size_t i = 0; i < json_array_size(value); i++)
         TSW_TRY(add_gap(rows, json_array_get(value, i), error));
@@ -125,15 +149,57 @@ static tsw_status read_field(tsw_rows *rows, const char *key, const json_t *valu
 }
 
 static tsw_status add_buffer(tsw_rows *rows, json_t *object, tsw_error *error) {
-    static const char *const needed[] = {"id", "lower", "upper", "size"};
-    for (size_t i = 0; i < TSW_LENGTH(needed); i++)
-        if (!json_object_get(object, needed[i]))
-            return TSW_FAIL(error, TSW_ERR_FORMAT, "a buffer has no \"%s\"", needed[i]);
+    for (size_t i = 0; i < NEEDED_FIELDS; i++)
+        if (!json_object_get(object, fields[i].key))
+            return TSW_FAIL(error, TSW_ERR_FORMAT, "a buffer has no \"%s\"", fields[i].key);
     tsw_row row = {.offset = TSW_NO_OFFSET, .hint = TSW_NO_OFFSET};
     for (void *it = json_object_iter(object); it; it = json_object_iter_next(object, it))
-        TSW_TRY(
-            read_field(rows, json_object_iter_key(it), json_object_iter_value(it), &row, error));
+        TSW_TRY(read_field(rows, json_object_iter_key(it), json_object_iter_value(it), &row, error));
     return tsw_rows_add(rows, &row, error);
+}
+
+static bool take_plain_text(plan_reader *reader, tsw_chars *out) {
+    if (!take(reader, '"')) return false;
+    const char *at = reader->at;
+    while (at < reader->end && *at >= ' ' && *at <= '~' && *at != '"' && *at != '\\') at++;
+    *out = (tsw_chars){reader->at, (size_t)(at - reader->at)};
+    reader->at = at;
+    return at < reader->end && *reader->at++ == '"';
+}
+
+// At most 18 digits, which cannot overflow. What follows is the caller's to check.
+static bool take_plain_number(plan_reader *reader, uint64_t *out) {
+    *out = 0;
+    if (take(reader, '0')) return true;
+    const char *first = reader->at, *at = first;
+    for (; at < reader->end && at - first < 18 && *at >= '0' && *at <= '9'; at++)
+        *out = *out * 10 + (uint64_t)(*at - '0');
+    reader->at = at;
+    return at > first;
+}
+
+// Nearly every buffer is only plain ASCII and digits, which this reads several times faster than
+// jansson. It takes nothing else, so every other form and every fault is left to jansson.
+static bool take_plain_buffer(plan_reader *reader, tsw_row *row) {
+    plan_reader ahead = *reader;
+    if (!take(&ahead, '{')) return false;
+    const char *first = ahead.blame;
+    uint32_t seen = 0, needed = (1u << NEEDED_FIELDS) - 1;
+    do {
+        tsw_chars key;
+        if (!take_plain_text(&ahead, &key) || !take(&ahead, ':')) return false;
+        size_t index = find_field(key);
+        if (index == FIELDS || fields[index].kind == GAPS || seen >> index & 1) return false;
+        seen |= 1u << index;
+        void *target = (char *)row + fields[index].offset;
+        if (!(fields[index].kind == TEXT ? take_plain_text(&ahead, target)
+                                         : take_plain_number(&ahead, target)))
+            return false;
+    } while (take(&ahead, ','));
+    if (!take(&ahead, '}') || (seen & needed) != needed) return false;
+    reader->at = ahead.at;
+    reader->blame = first;
+    return true;
 }
 
 static tsw_status add_step(tsw_rows *rows, json_t *value, tsw_error *error) {
@@ -148,6 +214,11 @@ static tsw_status read_list(plan_reader *reader,
     TSW_TRY(expect(reader, '[', error));
     if (take(reader, ']')) return TSW_OK;
     do {
+        tsw_row row = {.offset = TSW_NO_OFFSET, .hint = TSW_NO_OFFSET};
+        if (add == add_buffer && take_plain_buffer(reader, &row)) {
+            TSW_TRY(tsw_rows_add(reader->rows, &row, error));
+            continue;
+        }
         json_t *item;
         TSW_TRY(take_value(reader, &item, error));
         tsw_status status = add(reader->rows, item, error);
