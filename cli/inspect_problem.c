@@ -38,7 +38,7 @@ static void print_rows(const tsw_table *table, uint64_t bound, int64_t step) {
     cli_row("steps", "[%" PRId64 ", %" PRId64 ")", first, end);
     cli_row_bytes("largest", largest);
     if (placed == problem->buffer_count)
-        cli_rows_arena(tsw_table_arena_bytes(table), bound);
+        cli_rows_arena("arena", tsw_table_arena_bytes(table), bound);
     else
         cli_row_bytes("lower bound", bound);
     cli_rows_peak(table, step);

@@ -13,8 +13,8 @@ tsw_status cli_read_table(const char *path, const void *data, size_t size, tsw_t
     return status == TSW_OK ? status : tsw_error_prefix(error, status, "%s", path);
 }
 
-void cli_rows_arena(uint64_t arena_bytes, uint64_t bound_bytes) {
-    cli_row_bytes("arena", arena_bytes);
+void cli_rows_arena(const char *label, uint64_t arena_bytes, uint64_t bound_bytes) {
+    cli_row_bytes(label, arena_bytes);
     cli_row_bytes("lower bound", bound_bytes);
     if (arena_bytes > bound_bytes && bound_bytes)
         cli_row("above the bound", "%s (%.3f%%)", tsw_size_label(arena_bytes - bound_bytes).text,

@@ -10,7 +10,7 @@ tsw_status cli_read_table(const char *path, const void *data, size_t size, tsw_t
                           uint64_t *out_bound_bytes, int64_t *out_peak_step, tsw_error *error);
 
 // The arena, and how far above the bound it is.
-void cli_rows_arena(uint64_t arena_bytes, uint64_t bound_bytes);
+void cli_rows_arena(const char *label, uint64_t arena_bytes, uint64_t bound_bytes);
 // The step with the most bytes alive, and the buffers that hold most of them.
 void cli_rows_peak(const tsw_table *table, int64_t step);
 // {"buffers", "lower_bound_bytes", "peak_step", "peak_buffer_count", "peak_buffers"}

@@ -99,7 +99,8 @@ static void print_rows(const tsw_workload *workload, const tsw_workload_result *
         cli_row("hints", "%s", result->hints_kept ? "kept" : "dropped: they clash or cost bytes");
     if (needs)
         cli_row_bytes(needs->has_plan ? "the file's plan" : "TFLM's planner", needs->planned_bytes);
-    cli_rows_arena(result->arena_bytes, result->lower_bound_bytes);
+    // TFLM's arena holds more than the tensors, so that word would mislead.
+    cli_rows_arena(needs ? "our planner" : "arena", result->arena_bytes, result->lower_bound_bytes);
     cli_row("status", "%s, in %.3f s", tsw_verdict_name(result->verdict), result->plan_seconds);
     cli_rows_peak(table, result->peak_step);
     if (!needs) return;

@@ -40,7 +40,7 @@ int cli_verify(int argc, char **argv) {
     } else if (status == TSW_OK) {
         cli_row("plan", "valid");
         cli_row("buffers", "%s", tsw_count_label(table->problem.buffer_count).text);
-        cli_rows_arena(arena, bound);
+        cli_rows_arena("arena", arena, bound);
     }
     tsw_table_destroy(table);
     return status == TSW_OK ? printed : cli_report(&error);

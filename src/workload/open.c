@@ -6,7 +6,6 @@
 #include "formats/table/table.h"
 #include "workload/workload.h"
 
-
 static tsw_status open_table(tsw_workload *w, const tsw_workload_options *options,
                              tsw_error *error) {
     TSW_TRY(tsw_table_read(w->file.data, w->file.size, &w->allocator, &w->rows, error));

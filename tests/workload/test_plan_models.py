@@ -60,7 +60,7 @@ def test_a_tflite_model_shows_both_planners_and_its_peak(tenstow, corpus, tmp_pa
         assert f"{result[wanted]:,}" in text
     assert largest["shape"] in text
 
-    assert "cmsis-nn" in tenstow.json("plan", path, "--kernels", "cmsis-nn")["estimate_assumes"]
+    assert "CMSIS-NN" in tenstow.json("plan", path, "--kernels", "cmsis-nn")["estimate_assumes"]
     assert "fast" in tenstow.refuses("plan", path, "--kernels", "fast")
     no_fit = tenstow("plan", path, "--capacity", 1024, status=1)
     assert f"({result['peak_operator']})" in no_fit.stderr

@@ -154,7 +154,8 @@ static tsw_status add_buffer(tsw_rows *rows, json_t *object, tsw_error *error) {
             return TSW_FAIL(error, TSW_ERR_FORMAT, "a buffer has no \"%s\"", fields[i].key);
     tsw_row row = {.offset = TSW_NO_OFFSET, .hint = TSW_NO_OFFSET};
     for (void *it = json_object_iter(object); it; it = json_object_iter_next(object, it))
-        TSW_TRY(read_field(rows, json_object_iter_key(it), json_object_iter_value(it), &row, error));
+        TSW_TRY(
+            read_field(rows, json_object_iter_key(it), json_object_iter_value(it), &row, error));
     return tsw_rows_add(rows, &row, error);
 }
 
