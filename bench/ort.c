@@ -10,11 +10,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/error.h"
 #include "base/names.h"
 #include "engines/onnxruntime_library.h"
+#include "system/clock.h"
 #include "tenstow/npy.h"
 #include "tenstow/runner.h"
 
@@ -135,12 +135,6 @@ static void reset_peak(void) {
         check(TSW_FAIL(&error, TSW_ERR_IO, "cannot reset the peak in /proc/self/clear_refs"));
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 int main(int argc, char **argv) {
     if (argc < 4) check(TSW_FAIL(&error, TSW_ERR_ARGUMENT, "see the top of bench/ort.c"));
     tsw_runner_options options = {.threads = (uint32_t)strtoul(argv[3], NULL, 10)};
@@ -152,12 +146,12 @@ int main(int argc, char **argv) {
         if (strncmp(argv[i], "budget=", 7) == 0)
             check(tsw_size_parse(argv[i] + 7, &options.budget_bytes, &error));
     }
-    double start = now();
+    double start = tsw_clock_seconds(CLOCK_MONOTONIC);
     if (strcmp(argv[1], "tenstow") == 0)
         check(tsw_runner_open(argv[2], &options, &runner, &error));
     else
         open_plain(argv[2], (int)options.threads, strcmp(argv[1], "tuned") == 0);
-    double load_seconds = now() - start;
+    double load_seconds = tsw_clock_seconds(CLOCK_MONOTONIC) - start;
     if (trim) malloc_trim(0);
     uint64_t load_peak = tsw_process_peak_bytes(), loaded = 0, loaded_files = 0;
 
@@ -171,9 +165,9 @@ int main(int argc, char **argv) {
             loaded = status_bytes("VmRSS:");
             loaded_files = status_bytes("RssFile:");
         }
-        start = now();
+        start = tsw_clock_seconds(CLOCK_MONOTONIC);
         for (long i = 0; i < count; i++) run();
-        double seconds = (now() - start) / (double)count;
+        double seconds = (tsw_clock_seconds(CLOCK_MONOTONIC) - start) / (double)count;
         tsw_runner_stats stats = runner ? *tsw_runner_get_stats(runner) : (tsw_runner_stats){0};
         printf("{\"seconds\": %.9f, \"hash\": \"%" PRIx64 "\", \"load_seconds\": %.6f, "
                "\"load_peak\": %" PRIu64 ", \"loaded\": %" PRIu64 ", \"peak\": %" PRIu64

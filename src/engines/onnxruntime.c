@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "engines/onnxruntime_session.h"
-#include "tenstow/file.h"
 #include "tenstow/format.h"
 
 typedef struct ort_tensor {
@@ -160,6 +159,7 @@ static tsw_status run(tsw_engine *engine, tsw_error *error) {
         TSW_ORT(Run(model->session, model->run_options, self->run_names,
                     (const OrtValue *const *)self->run_values, self->feed_count,
                     self->run_names + first, self->count - first, self->run_values + first));
+    tsw_tables_sweep(&model->tables);
     if (status == TSW_OK) return tsw_watch_check(&model->watch, error);
     return atomic_load(&self->cancelled)
                ? TSW_FAIL(error, TSW_ERR_CANCELLED, "the run was cancelled")
@@ -284,18 +284,20 @@ static tsw_status list_tensors(ort_engine *self, tsw_error *error) {
     return TSW_OK;
 }
 
-tsw_status tsw_ort_create(const tsw_onnx *onnx, const char *path, const tsw_ort_options *options,
-                          bool last_logits, const tsw_ort_heap *heap, tsw_engine **out_engine,
-                          tsw_error *error) {
+tsw_status tsw_ort_create(const tsw_ort_model *model, const tsw_ort_settings *settings,
+                          tsw_engine **out_engine, tsw_error *error) {
+    const tsw_allocator *allocator = settings->options.allocator;
     static const tsw_engine_ops ops = {tensor_count, describe,      set_address, set_shape,
                                        run,          use_allocator, output};
-    ort_engine *self = TSW_NEW(options->allocator, ort_engine, 1);
+    ort_engine *self = TSW_NEW(allocator, ort_engine, 1);
     if (!self) return tsw_no_memory(error);
     self->engine.ops = &ops;
     self->stale = true;
-    self->allocator = self->names.region.allocator = tsw_allocator_keep(options->allocator);
-    self->model.heap = heap ? *heap : (tsw_ort_heap){scratch_allocate, scratch_free, self};
-    tsw_status status = tsw_ort_session_load(&self->model, onnx, path, options, last_logits, error);
+    self->allocator = self->names.region.allocator = tsw_allocator_keep(allocator);
+    self->model.heap = settings->heap.allocate
+                           ? settings->heap
+                           : (tsw_ort_heap){scratch_allocate, scratch_free, self};
+    tsw_status status = tsw_ort_session_load(&self->model, model, settings, error);
     if (status == TSW_OK) status = list_tensors(self, error);
     if (status == TSW_OK)
         *out_engine = &self->engine;
@@ -305,37 +307,37 @@ tsw_status tsw_ort_create(const tsw_onnx *onnx, const char *path, const tsw_ort_
 }
 
 tsw_status tsw_ort_with_model(const char *path, const tsw_allocator *allocator,
-                              tsw_status (*use)(void *context, const tsw_onnx *, tsw_error *),
+                              tsw_status (*use)(void *context, const tsw_ort_model *, tsw_error *),
                               void *context, tsw_error *error) {
-    tsw_file file;
-    tsw_onnx *onnx = NULL;
-    TSW_TRY(tsw_file_open(&file, path, allocator, error));
-    tsw_status status = tsw_format_expect(file.data, file.size, TSW_FORMAT_ONNX, error);
-    if (status == TSW_OK) status = tsw_onnx_read(file.data, file.size, allocator, &onnx, error);
-    if (status == TSW_OK) status = use(context, onnx, error);
-    tsw_onnx_destroy(onnx);
-    tsw_file_close(&file);
+    tsw_ort_model model = {.path = path};
+    const tsw_file *file = &model.file;
+    TSW_TRY(tsw_file_open(&model.file, path, allocator, error));
+    tsw_status status = tsw_format_expect(file->data, file->size, TSW_FORMAT_ONNX, error);
+    if (status == TSW_OK)
+        status = tsw_onnx_read(file->data, file->size, allocator, &model.onnx, error);
+    if (status == TSW_OK) status = use(context, &model, error);
+    tsw_onnx_destroy(model.onnx);
+    tsw_file_close(&model.file);
     return status == TSW_OK ? TSW_OK : TSW_FAIL_IN(error, status, "%s", path);
 }
 
 typedef struct opening {
-    const char *path;
-    tsw_ort_options options;
+    tsw_ort_settings settings;
     tsw_engine **out_engine;
 } opening;
 
-static tsw_status open_model(void *context, const tsw_onnx *onnx, tsw_error *error) {
+static tsw_status open_model(void *context, const tsw_ort_model *model, tsw_error *error) {
     const opening *request = context;
-    return tsw_ort_create(onnx, request->path, &request->options, false, NULL, request->out_engine,
-                          error);
+    return tsw_ort_create(model, &request->settings, request->out_engine, error);
 }
 
 tsw_status tsw_ort_open(const char *path, const tsw_ort_options *options, tsw_engine **out_engine,
                         tsw_error *error) {
-    opening request = {.path = path, .out_engine = out_engine};
+    opening request = {.out_engine = out_engine};
+    tsw_ort_options *ours = &request.settings.options;
     *out_engine = NULL;
-    TSW_TRY(tsw_options_read(&request.options, sizeof request.options, options, error));
-    return tsw_ort_with_model(path, request.options.allocator, open_model, &request, error);
+    TSW_TRY(tsw_options_read(ours, sizeof *ours, options, error));
+    return tsw_ort_with_model(path, ours->allocator, open_model, &request, error);
 }
 
 void tsw_ort_destroy(tsw_engine *engine) {

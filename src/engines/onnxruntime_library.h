@@ -9,6 +9,13 @@
 // The version of the C API that we use, whichever header we are built with.
 enum { TSW_ORT_API_VERSION = 24 };
 
+// Whether its kernels can read a weight at any address.
+#ifdef __x86_64__
+#define TSW_ORT_LOADS_MISALIGNED true
+#else
+#define TSW_ORT_LOADS_MISALIGNED false
+#endif
+
 typedef struct tsw_ort_library {
     const OrtApi *api;
     const char *version;

@@ -1,11 +1,10 @@
 #include "engines/onnxruntime_session.h"
 
-#include <malloc.h>
 #include <pthread.h>
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "tenstow/file.h"
+#include "engines/sweeper.h"
 
 // ONNX Runtime has one environment in a process, with one place for an allocator. A session keeps
 // the allocator that was there when it loaded, so sessions load one at a time.
@@ -74,29 +73,36 @@ static tsw_status create_session(tsw_ort_session *self, const tsw_bytes *model,
     return status;
 }
 
-static tsw_status load_stub(tsw_ort_session *self, const tsw_onnx_stub *stub,
-                            const tsw_ort_options *options, tsw_error *error) {
+// `files` has room for the stub's, and then the model's own.
+static tsw_status load_stub(tsw_ort_session *self, const tsw_ort_model *model,
+                            const tsw_onnx_stub *stub, const tsw_ort_settings *ours,
+                            tsw_file *files, OrtSessionOptions *settings, tsw_error *error) {
+    enum { WORTH_SWEEPING_BYTES = 4 << 20 };
     const OrtApi *api = self->library.api;
-    tsw_file *files = TSW_NEW(options->allocator, tsw_file, stub->file_count);
-    if (!files) return tsw_no_memory(error);
-    OrtSessionOptions *settings = NULL;
-    tsw_status status = TSW_ORT(CreateSessionOptions(&settings));
-    if (status == TSW_OK) status = configure(api, settings, options->threads, error);
-    if (status == TSW_OK)
-        status = options->copy_weights
-                     ? copy_weights(api, stub, files, settings, options->allocator, error)
-                     : map_weights(self, stub, settings, error);
-    if (status == TSW_OK) status = create_session(self, &stub->model, settings, error);
-    api->ReleaseSessionOptions(settings);
-    for (uint32_t i = 0; i < stub->file_count; i++) tsw_file_close(&files[i]);
-    tsw_free(options->allocator, files);
+    const tsw_allocator *allocator = ours->options.allocator;
+    TSW_TRY(configure(api, settings, ours->options.threads, error));
+    if (ours->options.copy_weights) {
+        TSW_TRY(copy_weights(api, stub, files, settings, allocator, error));
+    } else {
+        TSW_TRY(map_weights(self, stub, settings, error));
+        if (ours->sweep_tables)
+            TSW_TRY(tsw_tables_share(&self->tables, api, self->memory, model, settings, allocator,
+                                     error));
+    }
+    if (tsw_onnx_get_info(model->onnx)->weight_bytes < WORTH_SWEEPING_BYTES)
+        return create_session(self, &stub->model, settings, error);
+    tsw_sweeper sweeper;
+    files[stub->file_count] = model->file;
+    tsw_sweeper_start(&sweeper, files, stub->file_count + 1);
+    tsw_status status = create_session(self, &stub->model, settings, error);
+    tsw_sweeper_stop(&sweeper);
     return status;
 }
 
-tsw_status tsw_ort_session_load(tsw_ort_session *session, const tsw_onnx *onnx, const char *path,
-                                const tsw_ort_options *options, bool last_logits,
-                                tsw_error *error) {
+tsw_status tsw_ort_session_load(tsw_ort_session *session, const tsw_ort_model *model,
+                                const tsw_ort_settings *settings, tsw_error *error) {
     enum { MAX_THREADS = 1024 };
+    const tsw_ort_options *options = &settings->options;
     if (options->threads > MAX_THREADS)
         return TSW_FAIL(error, TSW_ERR_LIMIT, "%" PRIu32 " threads are more than the limit of %d",
                         options->threads, MAX_THREADS);
@@ -111,18 +117,19 @@ tsw_status tsw_ort_session_load(tsw_ort_session *session, const tsw_onnx *onnx, 
     TSW_ORT_TRY(CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &session->memory));
     TSW_ORT_TRY(CreateRunOptions(&session->run_options));
 
-    tsw_onnx_stub_options stub_options = {.last_logits = last_logits};
-#ifndef __x86_64__
-    stub_options.aligned_only = true;
-#endif
+    tsw_onnx_stub_options stub_options = {.last_logits = settings->last_logits,
+                                          .aligned_only = !TSW_ORT_LOADS_MISALIGNED};
     tsw_onnx_stub *stub;
-    TSW_TRY(tsw_onnx_stub_create(onnx, path, &stub_options, &stub, error));
-    tsw_status status = load_stub(session, stub, options, error);
+    TSW_TRY(tsw_onnx_stub_create(model->onnx, model->path, &stub_options, &stub, error));
+    tsw_sweep_file(&model->file);
+    OrtSessionOptions *theirs = NULL;
+    tsw_file *files = TSW_NEW(options->allocator, tsw_file, stub->file_count + 1);
+    tsw_status status = files ? TSW_ORT(CreateSessionOptions(&theirs)) : tsw_no_memory(error);
+    if (status == TSW_OK) status = load_stub(session, model, stub, settings, files, theirs, error);
+    api->ReleaseSessionOptions(theirs);
+    for (uint32_t i = 0; files && i < stub->file_count; i++) tsw_file_close(&files[i]);
+    tsw_free(options->allocator, files);
     tsw_onnx_stub_destroy(stub);
-#ifdef __GLIBC__
-    // The optimiser's copies of the weights have been freed, but malloc would keep their pages.
-    if (tsw_onnx_get_info(onnx)->weight_bytes > 1 << 20) malloc_trim(0);
-#endif
     return status;
 }
 
@@ -132,6 +139,7 @@ void tsw_ort_session_release(tsw_ort_session *session) {
     if (!api) return;
     api->ReleaseRunOptions(session->run_options);
     api->ReleaseSession(session->session);
+    tsw_tables_release(&session->tables, api);
     api->ReleaseMemoryInfo(session->memory);
     if (session->environment) api->ReleaseEnv(session->environment);
 }

@@ -4,6 +4,7 @@
 
 #include "engines/onnxruntime.h"
 #include "engines/onnxruntime_library.h"
+#include "engines/onnxruntime_tables.h"
 #include "engines/watch.h"
 
 // ONNX Runtime keeps a pointer to this, so it must not move.
@@ -16,11 +17,12 @@ typedef struct tsw_ort_session {
     OrtSession *session;
     OrtRunOptions *run_options;
     tsw_watch watch;
+    tsw_tables tables;
 } tsw_ort_session;
 
 // Set `heap` and zero the rest. Release the session even if this fails.
-tsw_status tsw_ort_session_load(tsw_ort_session *session, const tsw_onnx *onnx, const char *path,
-                                const tsw_ort_options *options, bool last_logits, tsw_error *error);
+tsw_status tsw_ort_session_load(tsw_ort_session *session, const tsw_ort_model *model,
+                                const tsw_ort_settings *settings, tsw_error *error);
 void tsw_ort_session_release(tsw_ort_session *session);
 
 #endif

@@ -1,13 +1,13 @@
 #include "runner/runner.h"
 
 #include <string.h>
-#include <time.h>
 
 #include "base/error.h"
 #include "engines/onnxruntime.h"
 #include "runner/dimension.h"
 #include "runner/slicing.h"
 #include "runner/state_hooks.h"
+#include "system/clock.h"
 
 static tsw_status enter(tsw_runner *runner, tsw_error *error) {
     if (!atomic_exchange_explicit(&runner->busy, true, memory_order_acquire)) return TSW_OK;
@@ -21,9 +21,7 @@ static tsw_status leave(tsw_runner *runner, tsw_status status) {
 
 static void poll_caller(tsw_runner *runner) {
     const double interval_seconds = 0.05;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    double now = (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    double now = tsw_clock_seconds(CLOCK_MONOTONIC_COARSE);
     if (now < runner->next_poll) return;
     runner->next_poll = now + interval_seconds;
     if (!runner->keep_going(runner->context)) atomic_store(&runner->cancelled, true);
@@ -88,14 +86,14 @@ static tsw_status list_outputs(tsw_runner *runner, const tsw_graph *graph, tsw_e
 
 typedef struct opening {
     tsw_runner *runner;
-    const char *path;
     tsw_runner_options options;
     tsw_status (*visit)(void *context, const tsw_onnx *, tsw_error *);
     void *context;
 } opening;
 
 // Whatever can be refused from the graph alone is refused before the slow part, loading.
-static tsw_status load(void *context, const tsw_onnx *onnx, tsw_error *error) {
+static tsw_status load(void *context, const tsw_ort_model *model, tsw_error *error) {
+    const tsw_onnx *onnx = model->onnx;
     const opening *request = context;
     const tsw_runner_options *options = &request->options;
     tsw_runner *runner = request->runner;
@@ -110,13 +108,14 @@ static tsw_status load(void *context, const tsw_onnx *onnx, tsw_error *error) {
 
     tsw_arena *partner = options->share_arena ? options->share_arena->arena : NULL;
     TSW_TRY(tsw_arena_create(partner, allocator, &runner->arena, error));
-    tsw_ort_options engine_options = {.threads = options->threads,
-                                      .library = options->library,
-                                      .allocator = allocator,
-                                      .copy_weights = options->copy_weights};
-    tsw_ort_heap heap = {heap_allocate, heap_free, runner};
-    TSW_TRY(tsw_ort_create(onnx, request->path, &engine_options, options->last_logits, &heap,
-                           &runner->engine, error));
+    tsw_ort_settings settings = {.options = {.threads = options->threads,
+                                             .library = options->library,
+                                             .allocator = allocator,
+                                             .copy_weights = options->copy_weights},
+                                 .heap = {heap_allocate, heap_free, runner},
+                                 .last_logits = options->last_logits,
+                                 .sweep_tables = options->split != NULL};
+    TSW_TRY(tsw_ort_create(model, &settings, &runner->engine, error));
     tsw_pool_trim(tsw_arena_pool(runner->arena));
     return add_ports(runner, error);
 }
@@ -124,7 +123,7 @@ static tsw_status load(void *context, const tsw_onnx *onnx, tsw_error *error) {
 tsw_status tsw_runner_open_with(const char *path, const tsw_runner_options *options,
                                 tsw_status (*visit)(void *context, const tsw_onnx *, tsw_error *),
                                 void *context, tsw_runner **out_runner, tsw_error *error) {
-    opening request = {.path = path, .visit = visit, .context = context};
+    opening request = {.visit = visit, .context = context};
     *out_runner = NULL;
     TSW_TRY(tsw_options_read(&request.options, sizeof request.options, options, error));
     tsw_runner *runner = request.runner = TSW_NEW(request.options.allocator, tsw_runner, 1);

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/arith.h"
 #include "base/error.h"
@@ -11,6 +10,7 @@
 #include "runner/dimension.h"
 #include "runner/runner.h"
 #include "runner/slice_size.h"
+#include "system/clock.h"
 
 // What is known of one of the registry's tensors.
 typedef struct column {
@@ -377,12 +377,6 @@ static tsw_status run_trials(tsw_slicer *self, int64_t *done, tsw_error *error) 
     return self->tried ? TSW_OK : trial(self, 0, done, error);
 }
 
-static double seconds_now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 static tsw_status run_slices(tsw_slicer *self, int64_t done, uint64_t output_bytes,
                              tsw_error *error) {
     tsw_runner *runner = self->runner;
@@ -400,7 +394,7 @@ static tsw_status run_slices(tsw_slicer *self, int64_t done, uint64_t output_byt
     for (uint64_t first = (uint64_t)done - (uint64_t)done % search->rows; first < total;) {
         uint64_t rows = TSW_MIN(search->rows, total - first);
         uint64_t unplanned = runner->stats.unplanned_allocations;
-        double start = seconds_now();
+        double start = tsw_clock_seconds(CLOCK_MONOTONIC);
         TSW_TRY(run_slice(self, (int64_t)first, (int64_t)rows, error));
         first += rows;
         if (planned_bytes(runner) > room) {
@@ -410,7 +404,8 @@ static tsw_status run_slices(tsw_slicer *self, int64_t done, uint64_t output_byt
             *search = (tsw_slice_search){.rows = room / self->measured_bytes, .settled = true};
             start_afresh(runner);
         } else if (rows == search->rows && unplanned == runner->stats.unplanned_allocations &&
-                   tsw_slice_search_note(search, seconds_now() - start, TSW_MIN(most, total))) {
+                   tsw_slice_search_note(search, tsw_clock_seconds(CLOCK_MONOTONIC) - start,
+                                         TSW_MIN(most, total))) {
             start_afresh(runner);
         }
     }
