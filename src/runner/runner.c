@@ -87,7 +87,7 @@ static tsw_status list_outputs(tsw_runner *runner, const tsw_graph *graph, tsw_e
 typedef struct opening {
     tsw_runner *runner;
     tsw_runner_options options;
-    tsw_status (*visit)(void *context, const tsw_onnx *, tsw_error *);
+    tsw_model_visitor *visit;
     void *context;
 } opening;
 
@@ -104,7 +104,7 @@ static tsw_status load(void *context, const tsw_ort_model *model, tsw_error *err
         tsw_state_create(runner->registry, onnx, options->state, allocator, &runner->state, error));
     if (options->split || options->budget_bytes)
         TSW_TRY(tsw_slicer_create(runner->registry, onnx, options, &runner->slicer, error));
-    if (request->visit) TSW_TRY(request->visit(request->context, onnx, error));
+    if (request->visit) TSW_TRY(request->visit(request->context, runner->registry, onnx, error));
 
     tsw_arena *partner = options->share_arena ? options->share_arena->arena : NULL;
     TSW_TRY(tsw_arena_create(partner, allocator, &runner->arena, error));
@@ -121,8 +121,8 @@ static tsw_status load(void *context, const tsw_ort_model *model, tsw_error *err
 }
 
 tsw_status tsw_runner_open_with(const char *path, const tsw_runner_options *options,
-                                tsw_status (*visit)(void *context, const tsw_onnx *, tsw_error *),
-                                void *context, tsw_runner **out_runner, tsw_error *error) {
+                                tsw_model_visitor *visit, void *context, tsw_runner **out_runner,
+                                tsw_error *error) {
     opening request = {.visit = visit, .context = context};
     *out_runner = NULL;
     TSW_TRY(tsw_options_read(&request.options, sizeof request.options, options, error));

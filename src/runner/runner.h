@@ -47,10 +47,13 @@ struct tsw_runner {
     double next_poll;
 };
 
+typedef tsw_status tsw_model_visitor(void *context, const tsw_registry *registry,
+                                     const tsw_onnx *onnx, tsw_error *error);
+
 // As tsw_runner_open, but lends the model to `visit`, which may be NULL, before it is loaded.
 tsw_status tsw_runner_open_with(const char *path, const tsw_runner_options *options,
-                                tsw_status (*visit)(void *context, const tsw_onnx *, tsw_error *),
-                                void *context, tsw_runner **out_runner, tsw_error *error);
+                                tsw_model_visitor *visit, void *context, tsw_runner **out_runner,
+                                tsw_error *error);
 
 // Sets `tensors` to the caller's inputs, and no output.
 void tsw_runner_stage(tsw_runner *runner);
