@@ -186,7 +186,7 @@ class Chart {
     this.ink = (name) => style.getPropertyValue(`--${name}`).trim();
     this.font = `11px ${style.fontFamily}`;
     const stripHeight = Math.round(clamp(height * 0.16, 50, 110));
-    this.box = { x: 72, y: 24, width: width - 90, height: height - stripHeight - 84 };
+    this.box = { x: 72, y: 24, width: width - 90, height: height - stripHeight - 88 };
     this.strip = { ...this.box, y: height - stripHeight - 30, height: stripHeight };
     for (const canvas of [this.base, this.overlay]) {
       canvas.width = Math.round(width * devicePixelRatio);
@@ -315,8 +315,8 @@ class Chart {
     g.textAlign = "right";
     g.fillText("address", box.x - 8, box.y - 14);
     g.fillText("step", box.x - 28, strip.y + strip.height + 14);
-    g.fillText("alive", box.x - 8, strip.y + strip.height / 2 + 4);
-    g.fillText(size(plan.bound), box.x - 8, this.stripY(plan.bound));
+    g.fillText("alive", box.x - 8, strip.y - 11);
+    g.fillText(size(plan.bound), box.x - 8, Math.max(this.stripY(plan.bound), strip.y + 3));
     g.restore();
   }
 

@@ -58,11 +58,10 @@ class Panel {
     figure("peak", `step ${plan.stepLabel(plan.peak)}`,
            plan.operator(plan.peak) || counted(plan.aliveAt(plan.peak).length, "buffer"));
     figure("count", count(plan.names.length), `over ${counted(plan.length, "step")}`);
-    let verdict = ["", plan.bound ? `${percent(over)} above the bound` : "feasible"];
+    let verdict = ["", plan.bound ? `bound + ${percent(over)}` : "feasible"];
     if (plan.capacity && plan.arena > plan.capacity) verdict = ["bad", "does not fit"];
     else if (plan.arena && plan.arena < first.arena) verdict = ["good", `${percent(1 - plan.arena / first.arena)} smaller`];
     else if (plan.arena === plan.bound || plan.status === "optimal") verdict = ["good", "optimal"];
-    else if (data.plans.length > 1 && plan.bound) verdict = ["", `bound + ${percent(over)}`];
     [this.part("mark").className, this.part("mark").textContent] = verdict;
   }
 
