@@ -21,6 +21,8 @@ typedef struct tsw_workload_options {
     uint64_t alignment;        // On top of the file's own.
     const char *library;       // The path of ONNX Runtime's shared library, should it be needed.
     const tsw_allocator *allocator;
+    bool (*keep_going)(void *context); // While an ONNX model runs: see tsw_runner_options.
+    void *context;
     bool ignore_offsets; // Otherwise a table's offsets pin its buffers.
 } tsw_workload_options;
 

@@ -1,6 +1,8 @@
 // One plan on a canvas: buffers over steps and addresses, and under them the bytes alive.
 
-const FORMATS = [0, 1, 2].map((digits) => new Intl.NumberFormat("en-US", { maximumFractionDigits: digits }));
+const FORMATS = [0, 1, 2].map(
+  (digits) => new Intl.NumberFormat("en-US", { maximumFractionDigits: digits }),
+);
 const count = FORMATS[0].format;
 
 function size(bytes, digits = 1) {
@@ -242,11 +244,15 @@ class Chart {
         const fill = fills[pieces[p + 5]];
         for (let y = top, at = top * width; y < bottom; y++, at += width) {
           const value = y < top + ySeam ? 0 : fill;
-          if (xSeam) pixels.fill(value, at + left, at + right - xSeam);
-          for (let x = xSeam ? right - xSeam : left; x < right; x++) pixels[at + x] = xSeam ? 0 : value;
+          if (xSeam) {
+            pixels.fill(value, at + left, at + right).fill(0, at + right - xSeam, at + right);
+          } else {
+            for (let x = left; x < right; x++) pixels[at + x] = value; // Faster, for a sliver.
+          }
         }
         if (only === matches && right - left > 30 * ratio && bottom - top > 14 * ratio) {
-          roomy.push({ p, left: left / ratio, right: right / ratio, top: top / ratio, bottom: bottom / ratio });
+          [left, right, top, bottom] = [left, right, top, bottom].map((edge) => edge / ratio);
+          roomy.push({ p, left, right, top, bottom });
         }
       }
     };
@@ -266,7 +272,8 @@ class Chart {
     const written = [];
     // Topmost first, so that a parent's name gives way to those inside it.
     for (const { p, left, right, top, bottom } of roomy.reverse()) {
-      const covered = (o) => o.left < right - 1 && left < o.right - 1 && o.top < top + 15 && top < o.bottom - 1;
+      const covered = (o) =>
+        o.left < right - 1 && left < o.right - 1 && o.top < top + 15 && top < o.bottom - 1;
       if (written.some(covered)) continue;
       written.push({ left, right, top, bottom });
       const room = right - left - 9;
@@ -306,11 +313,12 @@ class Chart {
     const xTick = [1, 2, 5, 10].map((m) => m * power).find((tick) => tick >= least);
     const shift = Number(plan.origin % BigInt(xTick));
     g.textAlign = "center";
-    for (let i = Math.floor((view.x + shift) / xTick); i * xTick - shift < view.x + view.width; i++) {
-      const x = Math.round(this.toX(i * xTick - shift + 0.5));
+    const first = Math.floor((view.x + shift) / xTick) * xTick - shift;
+    for (let step = first; step < view.x + view.width; step += xTick) {
+      const x = Math.round(this.toX(step + 0.5));
       if (x < box.x || x > box.x + box.width) continue;
       g.fillRect(x, strip.y + strip.height, 1, 4);
-      g.fillText(plan.stepLabel(i * xTick - shift), x, strip.y + strip.height + 14);
+      g.fillText(plan.stepLabel(step), x, strip.y + strip.height + 14);
     }
     g.textAlign = "right";
     g.fillText("address", box.x - 8, box.y - 14);
@@ -334,7 +342,9 @@ class Chart {
       const from = view.x + (column / columns) * view.width;
       const to = from + view.width / columns;
       let most = 0;
-      for (let i = plan.curveIndex(from); curve[i] < to; i += 2) most = Math.max(most, curve[i + 1]);
+      for (let i = plan.curveIndex(from); curve[i] < to; i += 2) {
+        most = Math.max(most, curve[i + 1]);
+      }
       line.lineTo(strip.x + column / devicePixelRatio, this.stripY(most));
       line.lineTo(strip.x + (column + 1) / devicePixelRatio, this.stripY(most));
     }

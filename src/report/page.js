@@ -20,9 +20,11 @@ function percent(fraction) {
 function showTip(event, title, rows) {
   tip.firstChild.textContent = title;
   const given = rows.filter(([, value]) => value);
-  tip.lastChild.replaceChildren(...given.flatMap(([key, value]) => [make("dt", "", key), make("dd", "", value)]));
+  const cells = given.flatMap(([key, value]) => [make("dt", "", key), make("dd", "", value)]);
+  tip.lastChild.replaceChildren(...cells);
   tip.hidden = false;
-  const beside = (at, extent, room) => Math.max(at + 16 + extent < room ? at + 16 : at - 12 - extent, 4);
+  const beside = (at, extent, room) =>
+    Math.max(at + 16 + extent < room ? at + 16 : at - 12 - extent, 4);
   tip.style.left = `${beside(event.clientX, tip.offsetWidth, innerWidth)}px`;
   tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
 }
@@ -52,6 +54,7 @@ class Panel {
       this.part(`.${name} .note`).textContent = note;
     };
     const over = plan.arena / plan.bound - 1;
+    const saved = 1 - plan.arena / first.arena;
     this.part("h2").textContent = plan.title;
     figure("arena", size(plan.arena), counted(plan.arena, "byte"));
     figure("bound", size(plan.bound), "most alive at once");
@@ -60,7 +63,7 @@ class Panel {
     figure("count", count(plan.names.length), `over ${counted(plan.length, "step")}`);
     let verdict = ["", plan.bound ? `bound + ${percent(over)}` : "feasible"];
     if (plan.capacity && plan.arena > plan.capacity) verdict = ["bad", "does not fit"];
-    else if (plan.arena && plan.arena < first.arena) verdict = ["good", `${percent(1 - plan.arena / first.arena)} smaller`];
+    else if (saved > 0) verdict = ["good", `${percent(saved)} smaller`];
     else if (plan.arena === plan.bound || plan.status === "optimal") verdict = ["good", "optimal"];
     [this.part("mark").className, this.part("mark").textContent] = verdict;
   }
@@ -189,7 +192,8 @@ class Panel {
       const factor = Math.exp(delta * (event.ctrlKey ? 0.01 : 0.002));
       const place = chart.locate(event.offsetX, event.offsetY);
       tip.hidden = true;
-      chart.zoom(event.altKey ? 1 : factor, event.shiftKey || !place.inAddresses ? 1 : factor, place);
+      const stepsOnly = event.shiftKey || !place.inAddresses;
+      chart.zoom(event.altKey ? 1 : factor, stepsOnly ? 1 : factor, place);
     }, { passive: false });
     const keys = {
       "+": () => chart.zoom(0.5, 0.5),
@@ -236,5 +240,6 @@ function setTheme(dark) {
 }
 const system = matchMedia("(prefers-color-scheme: dark)");
 system.onchange = () => setTheme(system.matches);
-document.getElementById("theme").onclick = () => setTheme(document.documentElement.dataset.theme === "light");
+document.getElementById("theme").onclick = () =>
+  setTheme(document.documentElement.dataset.theme === "light");
 setTheme(system.matches);

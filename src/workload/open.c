@@ -31,8 +31,11 @@ static tsw_status record_onnx(tsw_workload *w, const tsw_workload_options *optio
     if (w->file.piped.data)
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "an ONNX model must be a file, not a pipe");
     // One thread, since with more the engine's scratch depends on the machine.
-    tsw_runner_options runner = {
-        .threads = 1, .library = options->library, .allocator = options->allocator};
+    tsw_runner_options runner = {.threads = 1,
+                                 .library = options->library,
+                                 .allocator = options->allocator,
+                                 .keep_going = options->keep_going,
+                                 .context = options->context};
     TSW_TRY(tsw_runner_open(w->path, &runner, &w->runner, error));
     TSW_TRY(tsw_runner_fill_inputs(w->runner, options->extents, options->extent_count, 0, error));
     TSW_TRY(tsw_runner_run(w->runner, error));

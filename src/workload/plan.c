@@ -155,7 +155,11 @@ tsw_status tsw_workload_plan(tsw_workload *workload, const tsw_plan_options *opt
         result.lower_bound_bytes = tsw_plan_lower_bound_bytes(workload->plan);
         result.peak_step = tsw_plan_peak_step(workload->plan);
         table->offsets = tsw_plan_offsets(workload->plan);
-        table->status = tsw_verdict_name(result.verdict);
+        // A file does not record which offsets were pinned, so it claims no optimum that rests on
+        // them.
+        bool rests_on_pins = result.verdict == TSW_PLAN_OPTIMAL && result.pinned &&
+                             result.arena_bytes > result.lower_bound_bytes;
+        table->status = tsw_verdict_name(rests_on_pins ? TSW_PLAN_FEASIBLE : result.verdict);
     }
     if (status == TSW_ERR_NO_FIT) explain_no_fit(workload, &result, error);
     if (status == TSW_ERR_INVALID_PLAN) {

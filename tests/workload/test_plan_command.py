@@ -86,9 +86,10 @@ def test_alignment_joins_the_files_own(tenstow):
     assert "2^63" in tenstow.refuses("plan", "table", "--align", 2**62 + 1)
 
 
-def test_offsets_pin_unless_ignored(tenstow):
+def test_offsets_pin_unless_ignored(tenstow, folder):
     table(PLACED + "a,0,2,8,100\nb,1,3,8,\nc,1,3,8,-1\n")
-    assert tenstow.json("plan", "table", "-o", "out.csv")["pinned"] == 1
+    assert tenstow.json("plan", "table", "-o", "out.csv", "-o", "out.json")["pinned"] == 1
+    assert json.loads((folder / "out.json").read_text())["status"] == "feasible"
     assert offsets()[0] == 100
     assert tenstow.json("plan", "table", "--ignore-offsets")["arena_bytes"] == 24
 
