@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tenstow/format.h"
+#include "tenstow/npy.h"
 #include "tenstow/registry_json.h"
 
 #pragma weak cli_inspect_onnx
@@ -19,6 +20,16 @@ static int inspect_registry(const char *path, const tsw_file *file, bool json) {
     int status = cli_list_registry(registry, json, NULL);
     tsw_registry_destroy(registry);
     return status;
+}
+
+static int inspect_array(const char *path, const tsw_file *file, bool json) {
+    tsw_tensor tensor;
+    tsw_error error;
+    if (tsw_npy_read(file->data, file->size, TSW_DTYPE_NONE, NULL, &tensor, &error))
+        return cli_fail("%s: %s", path, error.message);
+    tsw_spec spec = tsw_spec_make(path, tensor.dtype, tensor.shape);
+    tsw_tensor_release(&tensor);
+    return cli_list_specs(&spec, 1, json, NULL);
 }
 
 static bool mentions(const tsw_file *file, const char *text) {
@@ -41,7 +52,7 @@ static int inspect(const char *path, const tsw_file *file, bool json, const char
         if (mentions(file, "\"tensors\"")) return inspect_registry(path, file, json);
         if (mentions(file, "\"buffers\"")) return cli_inspect_problem(path, file, json);
         return cli_inspect_specs(path, file, json);
-    default: return cli_fail("%s: cannot inspect %s", path, tsw_format_name(format));
+    default: return inspect_array(path, file, json);
     }
 }
 

@@ -16,18 +16,20 @@ const char *tsw_status_name(tsw_status status) {
     return status >= 0 && status <= TSW_ERR_BUSY ? names[status] : "unknown status";
 }
 
+// Text that is too long ends at a whole character, so that it stays valid UTF-8.
+static void format_within(char *out, size_t size, const char *format, va_list arguments) {
+    if (vsnprintf(out, size, format, arguments) < (int)size) return;
+    size_t end = size - sizeof "...";
+    while (end > 0 && ((unsigned char)out[end] & 0xC0) == 0x80) end--;
+    memcpy(out + end, "...", sizeof "...");
+}
+
 tsw_status tsw_error_set(tsw_error *error, tsw_status status, const char *format, ...) {
     if (!error) return status;
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(error->message, sizeof error->message, format, arguments);
+    format_within(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
-    if (length >= (int)sizeof error->message) {
-        // End at a whole character, so that the message stays valid UTF-8.
-        size_t end = sizeof error->message - 4;
-        while (end > 0 && ((unsigned char)error->message[end] & 0xC0) == 0x80) end--;
-        memcpy(error->message + end, "...", 4);
-    }
     error->status = status;
     return status;
 }
@@ -35,11 +37,11 @@ tsw_status tsw_error_set(tsw_error *error, tsw_status status, const char *format
 tsw_status tsw_error_prefix(tsw_error *error, tsw_status status, const char *format, ...) {
     if (!error) return status;
     // A long place, such as a path, may not crowd out the cause.
-    char place[sizeof error->message / 2];
+    char place[sizeof error->message / 3];
     tsw_error cause = *error;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(place, sizeof place, format, arguments);
+    format_within(place, sizeof place, format, arguments);
     va_end(arguments);
     return tsw_error_set(error, status, "%s: %s", place, cause.message);
 }

@@ -63,16 +63,16 @@ uint32_t tsw_names_find(const tsw_names *names, const char *text, size_t length)
 }
 
 uint32_t tsw_names_intern(tsw_names *names, const char *text, size_t length) {
-    if (names->texts.count >= INT32_MAX || length > INT32_MAX) return TSW_NO_ID;
-    if (names->texts.count >= names->slot_count / 2 && !double_slots(names)) return TSW_NO_ID;
     uint32_t hash = (uint32_t)tsw_hash(text, length);
-    struct tsw_name_slot *slot = probe(names, text, length, hash);
-    if (!slot->id_plus_one) {
-        const char *copy = tsw_region_text(&names->region, text, length);
-        if (!copy || !TSW_PUSH(&names->region.allocator, names->texts, copy)) return TSW_NO_ID;
-        *slot = (struct tsw_name_slot){hash, (uint32_t)names->texts.count, (uint32_t)length};
-    }
-    return slot->id_plus_one - 1;
+    uint32_t id = names->slots ? probe(names, text, length, hash)->id_plus_one - 1 : TSW_NO_ID;
+    if (id != TSW_NO_ID || names->texts.count >= INT32_MAX || length > INT32_MAX) return id;
+    if ((!names->slots || names->texts.count >= names->slot_count / 2) && !double_slots(names))
+        return TSW_NO_ID;
+    const char *copy = tsw_region_text(&names->region, text, length);
+    if (!copy || !TSW_PUSH(&names->region.allocator, names->texts, copy)) return TSW_NO_ID;
+    id = (uint32_t)names->texts.count - 1;
+    *probe(names, text, length, hash) = (struct tsw_name_slot){hash, id + 1, (uint32_t)length};
+    return id;
 }
 
 void tsw_names_truncate(tsw_names *names, size_t count) {

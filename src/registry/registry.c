@@ -1,12 +1,19 @@
 // Adding to a registry, and reading it back.
 #include "registry/registry.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
 
 enum { MAX_TEXT_BYTES = 64 << 20 };
+
+static tsw_status check_text(uint64_t bytes, tsw_error *error) {
+    if (bytes <= MAX_TEXT_BYTES) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_LIMIT, "the registry's text would take more than %s",
+                    tsw_size_label(MAX_TEXT_BYTES).text);
+}
 
 tsw_status tsw_registry_create(const tsw_allocator *allocator, tsw_registry **out_registry,
                                tsw_error *error) {
@@ -80,6 +87,7 @@ static tsw_status add_expression(tsw_registry *registry, const char *text, uint3
     if (*out_id == TSW_NO_ID) return tsw_no_memory(error);
     if (*out_id < registry->expression_ends.count) return TSW_OK;
     registry->text_bytes += strlen(text);
+    TSW_TRY(check_text(registry->text_bytes, error));
     TSW_TRY(
         tsw_registry_compile(registry, text, find_or_add_symbol, registry, &registry->code, error));
     if (registry->code.count > TSW_MAX_EXPRESSION_TERMS)
@@ -93,8 +101,11 @@ static tsw_status add_expression(tsw_registry *registry, const char *text, uint3
 // Replaces the contents of `out`. NULL when out of memory.
 static const char *expand(const char *name, uint32_t layer, tsw_bytes *out) {
     out->size = 0;
+    char number[12];
+    size_t digits = (size_t)snprintf(number, sizeof number, "%" PRIu32, layer);
     for (const char *mark = strstr(name, "%d"); mark; mark = strstr(name, "%d")) {
-        tsw_bytes_printf(out, "%.*s%" PRIu32, (int)(mark - name), name, layer);
+        tsw_bytes_append(out, name, (size_t)(mark - name));
+        tsw_bytes_append(out, number, digits);
         name = mark + 2;
     }
     tsw_bytes_puts(out, name);
@@ -103,10 +114,6 @@ static const char *expand(const char *name, uint32_t layer, tsw_bytes *out) {
 
 static tsw_status add_tensor(tsw_registry *registry, const char *name, tsw_error *error) {
     if (!name) return tsw_no_memory(error);
-    registry->text_bytes += strlen(name);
-    if (registry->text_bytes > MAX_TEXT_BYTES)
-        return TSW_FAIL(error, TSW_ERR_LIMIT, "the registry's text would take more than %s",
-                        tsw_size_label(MAX_TEXT_BYTES).text);
     uint32_t id = tsw_names_intern(&registry->tensor_names, name, strlen(name));
     if (id < registry->tensors.count)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the name \"%s\" is taken", name);
@@ -120,6 +127,8 @@ static tsw_status add_template(tsw_registry *registry, const tsw_spec *spec, tsw
     if ((spec->layers ? spec->layers : 1) > TSW_MAX_TENSORS - registry->tensors.count)
         return TSW_FAIL(error, TSW_ERR_LIMIT, "a registry holds at most %s tensors",
                         TSW_COUNT(TSW_MAX_TENSORS));
+    registry->text_bytes += (uint64_t)strlen(spec->name) * (spec->layers ? spec->layers : 1);
+    TSW_TRY(check_text(registry->text_bytes, error));
     tsw_template pattern = {.spec = *spec};
     for (int32_t i = 0; i < TSW_MAX_RANK; i++) {
         pattern.expressions[i] = TSW_NO_ID;
