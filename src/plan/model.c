@@ -26,6 +26,7 @@ typedef struct builder {
     TSW_ARRAY(tsw_keyed) keys;
     TSW_ARRAY(slab) slabs;
     uint32_t *next_member; // Lists of families, each starting at its root.
+    uint64_t *loads;       // A tree of maxima over the bytes alive in each section.
     uint64_t slab_visits;
 } builder;
 
@@ -200,9 +201,8 @@ static tsw_status make_sections(builder *b) {
     tsw_model *model = b->model;
     uint32_t count = model->piece_count = (uint32_t)b->holds.count;
     model->pieces = TSW_NEW(b->allocator, tsw_piece, count);
-    model->loads = TSW_NEW(b->allocator, uint64_t, count);
-    if (!model->pieces || !model->loads ||
-        !TSW_RESERVE(b->allocator, b->keys, 3 * (size_t)count + 1))
+    b->loads = TSW_NEW(b->allocator, uint64_t, 2 * count);
+    if (!model->pieces || !b->loads || !TSW_RESERVE(b->allocator, b->keys, 3 * (size_t)count + 1))
         return tsw_no_memory(b->error);
     tsw_keyed *starts = b->keys.items, *ends = starts + count;
     for (uint32_t i = 0; i < count; i++) {
@@ -227,7 +227,7 @@ static tsw_status make_sections(builder *b) {
                                 "2^63 bytes or more are alive at step %lld",
                                 (long long)model->peak_step);
         }
-        model->loads[model->section_count] = load;
+        b->loads[count + model->section_count] = load;
         for (; ended < count && (started == count || ends[ended].key <= starts[started].key);
              ended++) {
             tsw_piece *piece = &model->pieces[ends[ended].index];
@@ -235,15 +235,67 @@ static tsw_status make_sections(builder *b) {
             load -= piece->end - piece->begin;
         }
     }
+    return TSW_OK;
+}
+
+static void measure_items(const builder *b) {
+    tsw_model *model = b->model;
+    uint64_t *loads = b->loads;
+    uint32_t leaves = model->piece_count, shift = 0;
+    for (uint32_t at = leaves; at-- > 1;) loads[at] = TSW_MAX(loads[2 * at], loads[2 * at + 1]);
+    while (model->peak_bytes >> shift >> 32) shift++;
     for (tsw_item *item = model->items; item < model->items + model->item_count; item++) {
         item->first = UINT32_MAX;
         for (uint32_t i = item->first_piece; i < item->first_piece + item->piece_count; i++) {
             item->first = TSW_MIN(item->first, model->pieces[i].first);
             item->last = TSW_MAX(item->last, model->pieces[i].last);
         }
+        uint64_t load = 0;
+        for (uint32_t low = leaves + item->first, high = leaves + item->last; low <= high;
+             low = (low + 1) / 2, high = (high - 1) / 2)
+            load = TSW_MAX(load, TSW_MAX(loads[low], loads[high]));
+        item->pressure =
+            (uint32_t)((load >> shift) * TSW_FULL_PRESSURE / (model->peak_bytes >> shift));
     }
+}
+
+static void divide(uint64_t *divisor, uint64_t value) {
+    if (*divisor != 1 && value && value != *divisor) *divisor = tsw_gcd(value, *divisor);
+}
+
+// When every piece starts at a multiple of some unit, all but the highest in a section take a whole
+// number of units.
+static void raise_bound(const builder *b) {
+    tsw_model *model = b->model;
+    for (const tsw_item *item = model->items; item < model->items + model->item_count; item++) {
+        divide(&model->grain, item->period);
+        divide(&model->grain, item->least);
+        divide(&model->granule, item->size);
+        if (item->period > 1) divide(&model->granule, item->period);
+        divide(&model->granule, item->least);
+    }
+    uint64_t unit = model->grain = TSW_MAX(model->grain, 1);
     model->bound = TSW_MAX(model->bound, model->peak_bytes);
-    return TSW_OK;
+    const tsw_piece *pieces = model->pieces, *end = pieces + model->piece_count, *piece;
+    for (piece = pieces; piece < end; piece++) divide(&unit, piece->begin);
+    if (unit == 1) return;
+    uint64_t *changes = b->loads, load = 0, most = 0, most_padding = 0;
+    uint32_t fullest = 0;
+    memset(changes, 0, (model->section_count + 1) * sizeof *changes);
+    for (piece = pieces; piece < end; piece++) {
+        uint64_t padded = tsw_round_up(piece->end, unit) - piece->begin;
+        changes[piece->first] += padded;
+        changes[piece->last + 1] -= padded;
+    }
+    for (uint32_t at = 0; at < model->section_count; at++) {
+        if ((load += changes[at]) <= most) continue;
+        most = load;
+        fullest = at;
+    }
+    for (piece = pieces; piece < end; piece++)
+        if (piece->first <= fullest && fullest <= piece->last)
+            most_padding = TSW_MAX(most_padding, tsw_round_up(piece->end, unit) - piece->end);
+    if (most > most_padding) model->bound = TSW_MAX(model->bound, most - most_padding);
 }
 
 tsw_status tsw_model_build(tsw_model *model, const tsw_input *input, uint64_t *offsets,
@@ -258,6 +310,11 @@ tsw_status tsw_model_build(tsw_model *model, const tsw_input *input, uint64_t *o
     tsw_status status = ready ? make_items(&b, roots, offsets) : tsw_no_memory(error);
     tsw_free(allocator, roots);
     if (status == TSW_OK) status = make_sections(&b);
+    if (status == TSW_OK && model->item_count) {
+        measure_items(&b);
+        raise_bound(&b);
+    }
+    tsw_free(allocator, b.loads);
     tsw_free(allocator, b.holds.items);
     tsw_free(allocator, b.keys.items);
     tsw_free(allocator, b.slabs.items);
@@ -265,10 +322,14 @@ tsw_status tsw_model_build(tsw_model *model, const tsw_input *input, uint64_t *o
     return status;
 }
 
+uint32_t tsw_log2(uint64_t value) {
+    uint32_t zeros = (uint32_t)__builtin_clzll(value);
+    return (62 - zeros) * TSW_LOG2_ONE + (uint32_t)(value << zeros >> 55);
+}
+
 void tsw_model_release(tsw_model *model, const tsw_allocator *allocator) {
     tsw_free(allocator, model->items);
     tsw_free(allocator, model->pieces);
-    tsw_free(allocator, model->loads);
 }
 
 tsw_status tsw_problem_lower_bound(const tsw_problem *problem, const tsw_allocator *allocator,

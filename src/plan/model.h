@@ -6,6 +6,8 @@
 #include "base/arith.h"
 #include "plan/input.h"
 
+enum { TSW_FULL_PRESSURE = 1 << 16, TSW_LOG2_ONE = 256 };
+
 // The bytes [begin, end) of an item, during the sections [first, last].
 typedef struct tsw_piece {
     uint64_t begin, end;
@@ -19,17 +21,19 @@ typedef struct tsw_item {
     uint64_t least, period;
     uint32_t first, last; // The sections that its pieces span.
     uint32_t first_piece, piece_count;
-    uint32_t buffer; // The root of its family.
+    uint32_t buffer;   // The root of its family.
+    uint32_t pressure; // The largest load that it meets, where the peak is TSW_FULL_PRESSURE.
 } tsw_item;
 
 typedef struct tsw_model {
     tsw_item *items; // In order of first step, then of buffer.
     tsw_piece *pieces;
-    uint64_t *loads; // The bytes alive in each section.
     uint32_t item_count, piece_count, section_count;
-    uint64_t peak_bytes; // The largest load,
+    uint64_t peak_bytes; // The most bytes alive in a section,
     int64_t peak_step;   // and the first step that has it.
     uint64_t bound;      // No arena is smaller. Unlike the peak, it counts pins and some padding.
+    uint64_t grain;      // Divides every offset that an item may have.
+    uint64_t granule;    // Divides the size of the smallest arena, unless that is `bound`.
     bool pinned;         // Some item is pinned.
     bool shaped;         // Some item is not one rectangle of its whole size.
 } tsw_model;
@@ -49,5 +53,9 @@ static inline uint64_t tsw_item_lift(const tsw_item *item, uint64_t floor) {
     uint64_t offset = item->least + tsw_round_up(floor - item->least, item->period);
     return TSW_MIN(offset, TSW_MOST_BYTES);
 }
+
+// The logarithm of a nonzero value, roughly, in units of 1 / TSW_LOG2_ONE. Integers keep plans the
+// same on every machine.
+uint32_t tsw_log2(uint64_t value);
 
 #endif

@@ -1,11 +1,10 @@
 #include "tenstow/plan.h"
 
-#include <stdio.h>
-#include <string.h>
-
+#include "base/alloc.h"
 #include "base/error.h"
-#include "plan/sort.h"
-#include "plan/space.h"
+#include "plan/heuristics.h"
+#include "plan/misfit.h"
+#include "plan/rounds.h"
 #include "plan/verify.h"
 
 struct tsw_plan {
@@ -16,94 +15,105 @@ struct tsw_plan {
     uint64_t offsets[];
 };
 
-static uint64_t order_key(const tsw_item *item, uint32_t order) {
-    uint64_t length = item->last - item->first + 1;
-    if (!item->period) return 0;
-    switch (order) {
-    case 0: return ~item->size;
-    case 1: return 1;
-    case 2: return ~length;
-    default: return ~(length * (item->size >> 4));
-    }
-}
-
-static tsw_status place(const tsw_model *model, const tsw_plan_options *options, uint64_t *offsets,
-                        tsw_error *error) {
-    uint32_t count = model->item_count;
-    tsw_keyed *keys = TSW_NEW(options->allocator, tsw_keyed, 2 * count);
-    tsw_space space;
-    bool ok = tsw_space_init(&space, model, options->allocator) && keys;
-    bool bump = options->strategy == TSW_STRATEGY_BUMP;
-    uint32_t first = bump || options->strategy == TSW_STRATEGY_FIRST_FIT;
-    uint32_t last = first || options->strategy == TSW_STRATEGY_WIC ? first : 3;
-    uint64_t best = TSW_MOST_BYTES + 1, goal = TSW_MAX(model->bound, options->capacity_bytes);
-    for (uint32_t order = first; ok && order <= last && (order == first || best > goal); order++) {
-        for (uint32_t i = 0; i < count; i++)
-            keys[i] = (tsw_keyed){order_key(&model->items[i], order), i};
-        tsw_sort(keys, keys + count, count);
-        tsw_space_clear(&space);
-        uint64_t arena = 0;
-        for (uint32_t i = 0; ok && i < count && arena < best; i++) {
-            const tsw_item *item = &model->items[keys[i].index];
-            uint64_t offset = item->period ? tsw_item_lift(item, arena) : item->least;
-            if (item->period && !bump) ok = tsw_space_find(&space, item, &offset);
-            ok = ok && (bump || tsw_space_take(&space, item, offset));
-            keys[i].key = offset;
-            arena = TSW_MAX(arena, offset + item->size);
-        }
-        if (!ok || arena >= best) continue;
-        best = arena;
-        for (uint32_t i = 0; i < count; i++)
-            offsets[model->items[keys[i].index].buffer] = keys[i].key;
-    }
-    tsw_space_release(&space);
-    tsw_free(options->allocator, keys);
-    if (!ok) return tsw_no_memory(error);
-    if (best > TSW_MOST_BYTES)
-        return TSW_FAIL(error, TSW_ERR_LIMIT, "found no arena below 2^63 bytes");
-    return TSW_OK;
-}
-
-static tsw_status fill(tsw_plan *plan, const tsw_input *input, const tsw_plan_options *options,
-                       tsw_error *error) {
+// One call of tsw_plan_create.
+typedef struct job {
+    tsw_plan_options options;
+    tsw_input input;
     tsw_model model;
-    tsw_status status = tsw_model_build(&model, input, plan->offsets, options->allocator, error);
-    if (status == TSW_OK) status = place(&model, options, plan->offsets, error);
-    tsw_model_release(&model, options->allocator);
-    TSW_TRY(status);
-    for (uint32_t i = 0; input->roots && i < input->problem->buffer_count; i++)
-        plan->offsets[i] = plan->offsets[input->roots[i].buffer] + input->roots[i].offset;
-    TSW_TRY(tsw_verify(input, plan->offsets, options->allocator, &plan->arena_bytes, error));
-    plan->lower_bound_bytes = model.peak_bytes;
-    plan->peak_step = model.peak_step;
-    plan->verdict = plan->arena_bytes == model.bound ? TSW_PLAN_OPTIMAL : TSW_PLAN_FEASIBLE;
-    if (!options->capacity_bytes || plan->arena_bytes <= options->capacity_bytes) return TSW_OK;
-    plan->verdict = model.bound > options->capacity_bytes ? TSW_PLAN_INFEASIBLE : TSW_PLAN_UNKNOWN;
-    return TSW_FAIL(error, TSW_ERR_NO_FIT, "does not fit in %s bytes: %s are alive at step %lld",
-                    TSW_COUNT(options->capacity_bytes), TSW_COUNT(model.peak_bytes),
-                    (long long)model.peak_step);
+    tsw_standing standing;
+    tsw_plan *plan;
+    uint64_t started; // On tsw_meter_clock, if there is a time limit.
+} job;
+
+// Leaves time for verifying, which takes up to twice as long as setting up did.
+static uint64_t choose_deadline(const job *j) {
+    if (!j->started) return 0;
+    uint64_t limit = (uint64_t)(TSW_MIN(j->options.time_limit_seconds, 1e9) * 1e6);
+    uint64_t reserve = 2 * (tsw_meter_clock() - j->started);
+    return j->started + limit - TSW_MIN(reserve, limit);
+}
+
+static tsw_status adopt_and_verify(job *j, tsw_error *error) {
+    const tsw_root *roots = j->input.roots;
+    uint64_t *offsets = j->plan->offsets;
+    if (j->standing.arena > TSW_MOST_BYTES)
+        return TSW_FAIL(error, TSW_ERR_LIMIT, "found no arena below 2^63 bytes");
+    for (uint32_t i = 0; i < j->model.item_count; i++)
+        offsets[j->model.items[i].buffer] = j->standing.offsets[i];
+    for (uint32_t i = 0; roots && i < j->input.problem->buffer_count; i++)
+        offsets[i] = offsets[roots[i].buffer] + roots[i].offset;
+    return tsw_verify(&j->input, offsets, j->options.allocator, &j->plan->arena_bytes, error);
+}
+
+static tsw_status solve(job *j, tsw_error *error) {
+    j->standing =
+        (tsw_standing){TSW_NEW(j->options.allocator, uint64_t, j->model.item_count),
+                       j->model.item_count ? TSW_MOST_BYTES + 1 : j->model.bound, j->model.bound,
+                       TSW_MIN(j->options.capacity_bytes, TSW_MOST_BYTES)};
+    if (!j->standing.offsets) return tsw_no_memory(error);
+    tsw_meter meter = {.limit = UINT64_MAX, .deadline = choose_deadline(j), .options = &j->options};
+    meter.progress.lower_bound_bytes = j->model.peak_bytes;
+    bool ok =
+        !j->model.item_count || tsw_run_heuristics(&j->model, &j->options, &j->standing, &meter);
+    if (ok && !meter.cancelled && j->options.strategy == TSW_STRATEGY_BEST &&
+        j->standing.arena <= TSW_MOST_BYTES && !tsw_standing_is_final(&j->standing)) {
+        // Pins that contradict each other show in any plan, so find out before the search.
+        if (j->model.pinned) TSW_TRY(adopt_and_verify(j, error));
+        ok = tsw_run_rounds(&j->model, &j->options, &j->standing, &meter);
+    }
+    if (!ok) return tsw_no_memory(error);
+    if (meter.cancelled) return TSW_FAIL(error, TSW_ERR_CANCELLED, "planning was cancelled");
+    return adopt_and_verify(j, error);
+}
+
+static tsw_status judge(const job *j, tsw_error *error) {
+    tsw_plan *plan = j->plan;
+    uint64_t capacity = j->options.capacity_bytes, bound = j->standing.bound;
+    plan->allocator = tsw_allocator_keep(j->options.allocator);
+    plan->lower_bound_bytes = j->model.peak_bytes;
+    plan->peak_step = j->model.peak_step;
+    plan->verdict = plan->arena_bytes == bound ? TSW_PLAN_OPTIMAL : TSW_PLAN_FEASIBLE;
+    if (!capacity || plan->arena_bytes <= capacity) return TSW_OK;
+    plan->verdict = bound > capacity ? TSW_PLAN_INFEASIBLE : TSW_PLAN_UNKNOWN;
+    if (error) tsw_explain_misfit(j->input.problem, plan, capacity, error);
+    return TSW_ERR_NO_FIT;
+}
+
+static tsw_status read_options(job *j, const tsw_plan_options *options, tsw_error *error) {
+    TSW_TRY(tsw_options_read(&j->options, sizeof j->options, options, error));
+    double seconds = j->options.time_limit_seconds;
+    if (j->options.strategy > TSW_STRATEGY_QUICK)
+        return TSW_FAIL(error, TSW_ERR_ARGUMENT, "unknown strategy %" PRIu32, j->options.strategy);
+    if (!(seconds >= 0))
+        return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the time limit is negative or not a number");
+    j->started = seconds > 0 ? tsw_meter_clock() : 0;
+    if (seconds > 0 && !j->started)
+        return TSW_FAIL(error, TSW_ERR_UNAVAILABLE, "a time limit needs a clock");
+    return TSW_OK;
 }
 
 tsw_status tsw_plan_create(const tsw_problem *problem, const tsw_plan_options *options,
                            tsw_plan **out_plan, tsw_error *error) {
     if (!out_plan) return TSW_FAIL(error, TSW_ERR_ARGUMENT, "out_plan is NULL");
     *out_plan = NULL;
-    tsw_plan_options own;
-    TSW_TRY(tsw_options_read(&own, sizeof own, options, error));
-    if (own.strategy > TSW_STRATEGY_QUICK)
-        return TSW_FAIL(error, TSW_ERR_ARGUMENT, "unknown strategy %" PRIu32, own.strategy);
-    tsw_input input;
-    TSW_TRY(tsw_input_read(&input, problem, own.allocator, error));
-    tsw_plan *plan =
-        tsw_alloc(own.allocator, sizeof *plan + problem->buffer_count * UINT64_C(8), 1);
-    tsw_status status = plan ? fill(plan, &input, &own, error) : tsw_no_memory(error);
-    tsw_free(own.allocator, input.roots);
-    if (status == TSW_OK || status == TSW_ERR_NO_FIT) {
-        plan->allocator = tsw_allocator_keep(own.allocator);
-        *out_plan = plan;
+    job j = {0};
+    TSW_TRY(read_options(&j, options, error));
+    const tsw_allocator *allocator = j.options.allocator;
+    TSW_TRY(tsw_input_read(&j.input, problem, allocator, error));
+    j.plan = tsw_alloc(allocator, sizeof *j.plan + problem->buffer_count * UINT64_C(8), 1);
+    tsw_status status = j.plan
+                            ? tsw_model_build(&j.model, &j.input, j.plan->offsets, allocator, error)
+                            : tsw_no_memory(error);
+    if (status == TSW_OK) status = solve(&j, error);
+    if (status == TSW_OK) {
+        status = judge(&j, error);
+        *out_plan = j.plan;
     } else {
-        tsw_free(own.allocator, plan);
+        tsw_free(allocator, j.plan);
     }
+    tsw_model_release(&j.model, allocator);
+    tsw_free(allocator, j.standing.offsets);
+    tsw_free(allocator, j.input.roots);
     return status;
 }
 

@@ -51,6 +51,29 @@ void sample_make(sample *out, uint64_t *seed, uint32_t buffer_count, unsigned fe
     }
 }
 
+void sample_make_full(sample *out, uint64_t *seed, unsigned features) {
+    sample_make(out, seed, 0, features);
+    uint32_t height = 6 + random_below(seed, 8), loads[SAMPLE_STEPS] = {0}, count = 0;
+    for (uint32_t step = 0; step < SAMPLE_STEPS; step++) {
+        for (uint32_t spare = !random_below(seed, 4);
+             loads[step] + spare < height && count < SAMPLE_BUFFERS; count++) {
+            tsw_buffer *buffer = &out->buffers[count];
+            uint32_t size = 2 + random_below(seed, 5), upper = step + 1 + random_below(seed, 5);
+            buffer->size_bytes = size = TSW_MIN(size, height - loads[step]);
+            buffer->lower = step;
+            buffer->upper = upper = TSW_MIN(upper, SAMPLE_STEPS);
+            for (uint32_t at = step; at < upper; at++) loads[at] += size;
+            if (features & WITH_ALIGNMENT && !out->problem.alignment && !random_below(seed, 4))
+                buffer->alignment = 2 + random_below(seed, 2);
+            if (features & WITH_PINS && !random_below(seed, 10)) {
+                buffer->placement = TSW_PLACE_PINNED;
+                buffer->offset = random_below(seed, height - size + 1);
+            }
+        }
+    }
+    out->problem.buffer_count = count;
+}
+
 static uint64_t byte_mask(uint64_t begin, uint64_t end) {
     return (UINT64_C(1) << end) - (UINT64_C(1) << begin);
 }

@@ -5,7 +5,7 @@
 
 #include "tenstow/plan.h"
 
-enum { SAMPLE_BUFFERS = 12, SAMPLE_STEPS = 8, ORACLE_BYTES = 63 };
+enum { SAMPLE_BUFFERS = 16, SAMPLE_STEPS = 8, ORACLE_BYTES = 63 };
 
 enum {
     WITH_ALIGNMENT = 1,
@@ -24,6 +24,8 @@ typedef struct sample {
 
 uint32_t random_below(uint64_t *seed, uint32_t limit);
 void sample_make(sample *out, uint64_t *seed, uint32_t buffer_count, unsigned features);
+// Rectangles that keep the arena nearly full at every step. Only alignment and pins apply.
+void sample_make_full(sample *out, uint64_t *seed, unsigned features);
 
 uint64_t oracle_peak(const tsw_problem *problem, int64_t *out_step);
 bool oracle_is_valid(const tsw_problem *problem, const uint64_t *offsets);

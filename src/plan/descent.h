@@ -1,0 +1,85 @@
+// One depth-first descent of the exact search, and the state that search.c prepares for it.
+#ifndef TENSTOW_PLAN_DESCENT_H
+#define TENSTOW_PLAN_DESCENT_H
+
+#include "base/alloc.h"
+#include "plan/meter.h"
+#include "plan/model.h"
+
+// An item, or for one descent a stack of items that have the same sections.
+typedef struct tsw_brick {
+    uint64_t size;    // Rounded up to the model's grain.
+    uint64_t highest; // The highest offset at which it ends within the capacity.
+    uint64_t offset;
+    uint64_t hash; // Equal for bricks that can change places.
+    const tsw_item *item;
+    uint32_t first, last;
+    uint32_t urgency;
+    bool carries_next; // The next brick is stacked on it, and takes no part of its own.
+} tsw_brick;
+
+typedef struct tsw_section {
+    uint64_t floor;   // Unplaced bricks lie at or above this.
+    uint64_t need;    // The floor plus their sizes.
+    uint64_t closing; // The sizes of those that end here,
+    uint64_t opening; // and the hashes of those that start here.
+    uint64_t inside;  // Scratch, for the valley being looked at; so are the next two.
+    uint32_t options, solid_before;
+    uint32_t first_brick; // The first that starts at or after this section.
+    uint32_t blame;       // Grows with each failure here, and fades at restarts.
+} tsw_section;
+
+// An inclusive range of sections.
+typedef struct tsw_span {
+    uint32_t first, last;
+} tsw_span;
+
+// A choice of what lies lowest in some section: each of its bricks in turn, then none of them.
+typedef struct tsw_choice {
+    uint64_t floor;
+    uint64_t raised;  // The floor after choosing none, or zero if that is not possible.
+    uint64_t key;     // For remembering its failure, or zero.
+    tsw_span changed; // By the current option.
+    tsw_span reason;  // The sections on which its failures so far depend.
+    uint32_t section;
+    uint32_t brick;     // The current option, or TSW_NO_ID for none.
+    uint32_t remaining; // Its untried bricks, which are on top of `untried`.
+} tsw_choice;
+
+// A state of `reason` that leads to no plan.
+typedef struct tsw_failure {
+    uint64_t hash;
+    uint32_t check;
+    tsw_span reason;
+} tsw_failure;
+
+typedef struct tsw_descent {
+    const tsw_allocator *allocator;
+    tsw_brick *bricks; // In order of first section, then of last.
+    tsw_section *sections;
+    uint8_t *solid;     // Of each section: its floor is the top of a brick, or the ground.
+    uint64_t *unplaced; // A bit for each brick.
+    // A tree of minima over the sections. Each valley has a leaf at the section that it would
+    // branch on, with its score in the high half and that section in the low.
+    uint64_t *scores;
+    uint32_t *inside; // Scratch: the bricks within a valley.
+    uint32_t *pins;
+    tsw_failure *failures;
+    uint32_t brick_count, section_count, pin_count, failure_mask;
+    uint64_t capacity;
+    uint64_t ceiling; // The capacity, rounded up to the grain.
+    bool uniform;     // Every brick may lie at every multiple of the grain.
+
+    TSW_ARRAY(tsw_choice) choices;
+    TSW_ARRAY(uint64_t) untried; // Rank in the high half, brick in the low.
+    TSW_ARRAY(uint8_t) trail;    // What the choices overwrote in `solid`.
+    tsw_span conflict;           // The reason for the latest failure,
+    uint64_t conflict_floor;     // and the height at which it happened.
+    uint64_t work;
+} tsw_descent;
+
+// Places the unplaced bricks, or pauses after `patience` failures with no new depth between them.
+// What it has placed stays in `choices`.
+tsw_outcome tsw_descend(tsw_descent *descent, uint64_t patience, tsw_meter *meter);
+
+#endif

@@ -1,0 +1,162 @@
+#include "plan/lane.h"
+
+#include <string.h>
+
+// Problems with more items than this start with a core of those near the peak.
+enum { WHOLE_CORE = 512 };
+
+static void offer(tsw_lane *lane) {
+    tsw_standing_offer(&lane->standing, lane->model, lane->packer.offsets);
+    lane->meter.steps += lane->model->item_count;
+    lane->meter.progress.arena_bytes = lane->standing.arena;
+}
+
+// Adds to the core the items that end above the target, or at first those in the fullest sections.
+static void grow_core(tsw_lane *lane) {
+    const tsw_model *model = lane->model;
+    uint32_t count = model->item_count;
+    bool first = !lane->core_count;
+    for (uint32_t i = 0; i < count; i++) {
+        const tsw_item *item = &model->items[i];
+        bool joins =
+            first ? item->pressure >= TSW_FULL_PRESSURE - TSW_FULL_PRESSURE / 64 || !item->period
+                  : lane->packer.offsets[i] + item->size > lane->target;
+        lane->core_count += joins && !lane->core[i];
+        lane->core[i] |= joins;
+    }
+    if (count <= WHOLE_CORE || lane->core_count > count / 2) {
+        memset(lane->core, true, count);
+        lane->core_count = count;
+    }
+    tsw_search_destroy(lane->search);
+    lane->search = tsw_search_create(model, lane->core, tsw_random(&lane->random), lane->allocator);
+    lane->meter.steps += 8 * (uint64_t)count + 64 * (uint64_t)lane->core_count;
+}
+
+// The stride below the best plan grows with each success, and shrinks when one takes too long.
+static void choose_target(tsw_lane *lane) {
+    const tsw_standing *standing = &lane->standing;
+    uint64_t low = TSW_MAX(tsw_standing_goal(standing), lane->out_of_reach);
+    lane->finished = low >= standing->arena;
+    if (lane->finished) return;
+    uint64_t gap = standing->arena - low, granule = lane->model->granule;
+    if (lane->method == TSW_AT_GOAL) {
+        // Once the first bound has been refuted, the next byte up is no likelier than any other.
+        bool refuted = lane->out_of_reach || standing->bound > lane->model->bound;
+        if (lane->target < low || lane->target >= standing->arena)
+            lane->target = refuted && !standing->capacity ? low + gap / 2 / granule * granule : low;
+        return;
+    }
+    bool met = lane->target >= standing->arena || lane->target < low;
+    if (!met && lane->meter.steps < lane->retarget_at) return;
+    if (!lane->stride) {
+        lane->stride = gap / 2;
+        lane->tenure = 2000 * (uint64_t)lane->core_count;
+    }
+    lane->stride = met ? lane->stride + lane->stride / 2 : lane->stride / 2;
+    if (!met) lane->tenure += lane->tenure / 4;
+    lane->stride = TSW_MIN(TSW_MAX(lane->stride, gap / 64 + 1), gap / 2 + 1);
+    lane->target = TSW_MAX((standing->arena - lane->stride) / granule * granule, low);
+    lane->retarget_at = lane->meter.steps + lane->tenure;
+}
+
+static tsw_outcome search_core(tsw_lane *lane) {
+    const tsw_model *model = lane->model;
+    if (!lane->search) grow_core(lane);
+    if (!lane->search) return TSW_OUT_OF_MEMORY;
+    choose_target(lane);
+    if (lane->finished) return TSW_PAUSED;
+    tsw_outcome outcome =
+        tsw_search_run(lane->search, lane->target, &lane->meter, lane->packer.offsets);
+    if (outcome == TSW_EXHAUSTED) {
+        // The smallest arena is a multiple of the granule.
+        lane->out_of_reach = tsw_round_up(lane->target + 1, model->granule);
+        if (!model->shaped) lane->standing.bound = lane->out_of_reach;
+    }
+    if (outcome != TSW_FOUND) return outcome;
+    if (lane->core_count < model->item_count) {
+        outcome = tsw_packer_run(&lane->packer, lane->core, TSW_MOST_BYTES, &lane->meter);
+        if (outcome != TSW_FOUND) return outcome;
+        if (lane->packer.arena > lane->target) grow_core(lane);
+        if (!lane->search) return TSW_OUT_OF_MEMORY;
+    }
+    offer(lane);
+    return TSW_FOUND;
+}
+
+static void move_item(tsw_keyed *order, uint32_t from, uint32_t to) {
+    tsw_keyed moved = order[from];
+    for (; from > to; from--) order[from] = order[from - 1];
+    for (; from < to; from++) order[from] = order[from + 1];
+    order[to] = moved;
+}
+
+// Moves one item elsewhere in the order, most often one that ended above the goal to an earlier
+// place, and keeps the move unless it leaves more bytes above the goal.
+static tsw_outcome reorder(tsw_lane *lane) {
+    const tsw_model *model = lane->model;
+    tsw_keyed *order = lane->packer.order; // Each key is that item's bytes above the goal.
+    uint32_t count = model->item_count, from = (uint32_t)(tsw_random(&lane->random) % count);
+    uint64_t draw = tsw_random(&lane->random), goal = tsw_standing_goal(&lane->standing);
+    for (uint32_t tries = draw % 4 ? count : 0; tries && !order[from].key; tries--)
+        from = from ? from - 1 : count - 1;
+    uint32_t to = (uint32_t)(draw >> 32) % (order[from].key ? from + 1 : count);
+    move_item(order, from, to);
+    tsw_outcome outcome = tsw_packer_run(&lane->packer, NULL, TSW_MOST_BYTES, &lane->meter);
+    uint64_t excess = outcome == TSW_FOUND ? 0 : UINT64_MAX;
+    if (outcome == TSW_FOUND) offer(lane);
+    for (uint32_t i = 0; outcome == TSW_FOUND && i < count; i++) {
+        uint64_t end = lane->packer.offsets[i] + model->items[i].size;
+        if (end > goal) excess += (end - goal) / count + 1;
+    }
+    if (lane->excess && excess > lane->excess) {
+        move_item(order, to, from);
+        // Lowering the bar lets the order drift out of a dead end.
+        lane->excess += lane->excess / 64;
+    } else if (outcome == TSW_FOUND) {
+        lane->excess = excess;
+        for (uint32_t i = 0; i < count; i++)
+            order[i].key =
+                lane->packer.offsets[order[i].index] + model->items[order[i].index].size > goal;
+    }
+    return outcome;
+}
+
+static tsw_outcome untangle(tsw_lane *lane) {
+    tsw_standing *standing = &lane->standing;
+    uint64_t target = standing->capacity ? standing->capacity : standing->arena - 1;
+    tsw_outcome outcome = tsw_untangle(&lane->untangler, lane->model, target, lane->allocator,
+                                       &lane->meter, lane->packer.offsets);
+    if (outcome == TSW_FOUND) offer(lane);
+    if (outcome == TSW_EXHAUSTED) standing->bound = target + 1;
+    return outcome;
+}
+
+static bool prepare(tsw_lane *lane) {
+    uint32_t count = lane->model->item_count;
+    lane->standing.offsets = TSW_NEW(lane->allocator, uint64_t, count);
+    lane->core = TSW_NEW(lane->allocator, bool, count);
+    if (!tsw_packer_init(&lane->packer, lane->model, lane->allocator)) return false;
+    tsw_packer_sort(&lane->packer, TSW_BY_SIZE);
+    lane->meter.steps += 32 * (uint64_t)count;
+    return lane->standing.offsets && lane->core;
+}
+
+void tsw_lane_run(tsw_lane *lane) {
+    while (!lane->finished && !lane->out_of_memory && !tsw_standing_is_final(&lane->standing) &&
+           lane->meter.steps < lane->pause_at && tsw_meter_spend(&lane->meter, 16)) {
+        tsw_outcome outcome = !lane->core ? (prepare(lane) ? TSW_PAUSED : TSW_OUT_OF_MEMORY)
+                              : lane->method == TSW_REORDER  ? reorder(lane)
+                              : lane->method == TSW_UNTANGLE ? untangle(lane)
+                                                             : search_core(lane);
+        lane->out_of_memory = outcome == TSW_OUT_OF_MEMORY;
+    }
+}
+
+void tsw_lane_release(tsw_lane *lane) {
+    tsw_packer_release(&lane->packer);
+    tsw_search_destroy(lane->search);
+    tsw_free(lane->allocator, lane->untangler.rulings.items);
+    tsw_free(lane->allocator, lane->standing.offsets);
+    tsw_free(lane->allocator, lane->core);
+}

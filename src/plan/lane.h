@@ -1,0 +1,42 @@
+// A lane is one line of attack on a problem, with its own state and its own count of steps. Lanes
+// hear of each other only between rounds, so threads cannot change what they find.
+#ifndef TENSTOW_PLAN_LANE_H
+#define TENSTOW_PLAN_LANE_H
+
+#include "plan/packer.h"
+#include "plan/search.h"
+#include "plan/standing.h"
+#include "plan/untangle.h"
+
+typedef enum tsw_method {
+    TSW_AT_GOAL,    // The exact search, asked for the goal.
+    TSW_FROM_ABOVE, // The exact search, asked for a little less than the best so far.
+    TSW_REORDER,    // Local search over the order of first fit.
+    TSW_UNTANGLE,   // The exact search for shaped items.
+} tsw_method;
+
+// Set the fields up to `random`, and zero the rest.
+typedef struct tsw_lane {
+    const tsw_model *model;
+    const tsw_allocator *allocator;
+    tsw_method method;
+    tsw_meter meter;
+    tsw_standing standing; // The lane allocates its offsets.
+    uint64_t pause_at;     // On its meter: the end of this round.
+    uint64_t random;
+
+    bool finished, out_of_memory;
+    tsw_packer packer;
+    tsw_search *search;
+    tsw_untangler untangler;
+    bool *core; // The items that the exact search places. First fit places the rest.
+    uint32_t core_count;
+    uint64_t target, stride, retarget_at, tenure;
+    uint64_t out_of_reach; // The lane can find no plan below this.
+    uint64_t excess;       // Of the current order, for TSW_REORDER.
+} tsw_lane;
+
+void tsw_lane_run(tsw_lane *lane); // For one round.
+void tsw_lane_release(tsw_lane *lane);
+
+#endif

@@ -1,0 +1,31 @@
+#include "plan/meter.h"
+
+#include <time.h>
+
+#include "base/arith.h"
+
+enum { STEPS_BETWEEN_POLLS = 1 << 18 };
+
+uint64_t tsw_meter_clock(void) {
+#ifdef TSW_HOSTED
+    struct timespec now;
+    if (clock_gettime(CLOCK_MONOTONIC, &now)) return 0;
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000 + 1;
+#else
+    clock_t now = clock();
+    return now == (clock_t)-1 ? 0 : (uint64_t)now * 1000000 / CLOCKS_PER_SEC + 1;
+#endif
+}
+
+bool tsw_meter_poll(tsw_meter *meter) {
+    const tsw_plan_options *options = meter->options;
+    if (meter->deadline && tsw_meter_clock() >= meter->deadline) meter->expired = true;
+    if (options && options->progress && !meter->cancelled) {
+        tsw_plan_progress progress = meter->progress;
+        progress.steps += meter->steps;
+        meter->cancelled = !options->progress(options->progress_context, &progress);
+    }
+    bool going = !meter->expired && !meter->cancelled && meter->steps < meter->limit;
+    meter->next_poll = going ? TSW_MIN(meter->steps + STEPS_BETWEEN_POLLS, meter->limit) : 0;
+    return going;
+}
