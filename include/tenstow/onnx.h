@@ -93,6 +93,9 @@ typedef struct tsw_onnx_stub_options {
     // Have a decoder compute its output "logits" for the last position alone, where the graph
     // shows how.
     bool last_logits;
+    // Also copy the constants of subgraphs and functions, from other files too. ONNX Runtime can
+    // be handed only the main graph's external data in memory.
+    bool inline_nested;
 } tsw_onnx_stub_options;
 
 // `path` is where the model was read from. If that is not a regular file, nothing can point into

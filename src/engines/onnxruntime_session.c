@@ -118,6 +118,7 @@ tsw_status tsw_ort_session_load(tsw_ort_session *session, const tsw_ort_model *m
     TSW_ORT_TRY(CreateRunOptions(&session->run_options));
 
     tsw_onnx_stub_options stub_options = {.last_logits = settings->last_logits,
+                                          .inline_nested = options->copy_weights,
                                           .aligned_only = !TSW_ORT_LOADS_MISALIGNED};
     tsw_onnx_stub *stub;
     TSW_TRY(tsw_onnx_stub_create(model->onnx, model->path, &stub_options, &stub, error));

@@ -69,10 +69,6 @@ static tsw_status validate(validator *v, onnx_message kind, tsw_pb message, int 
     uint32_t seen = 0;
     for (tsw_pb_field field; tsw_pb_next(&message, &field);) {
         v->counts.values += defines_value(kind, field.tag);
-        if (TSW_MAX(v->counts.nodes, TSW_MAX(v->counts.values, v->counts.graphs)) >
-            TSW_ONNX_MAX_ITEMS)
-            return TSW_FAIL(v->error, TSW_ERR_LIMIT, "more than %s nodes, values or graphs",
-                            TSW_COUNT(TSW_ONNX_MAX_ITEMS));
         onnx_message inner = tsw_onnx_child(kind, field.tag);
         if (inner == ONNX_NO_MESSAGE) continue;
         // Protobuf would merge the two, and an engine would then see another model than we do.
@@ -84,6 +80,9 @@ static tsw_status validate(validator *v, onnx_message kind, tsw_pb message, int 
         seen |= 1u << number;
         TSW_TRY(validate(v, inner, field.bytes, depth));
     }
+    if (TSW_MAX(v->counts.nodes, TSW_MAX(v->counts.values, v->counts.graphs)) > TSW_ONNX_MAX_ITEMS)
+        return TSW_FAIL(v->error, TSW_ERR_LIMIT, "more than %s nodes, values or graphs",
+                        TSW_COUNT(TSW_ONNX_MAX_ITEMS));
     if (!tsw_pb_size(message)) return TSW_OK;
     return TSW_FAIL(v->error, TSW_ERR_FORMAT,
                     "byte %s: not a whole protobuf field; the file is cut short, damaged or not "

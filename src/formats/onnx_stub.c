@@ -11,6 +11,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "formats/onnx_model.h"
+#include "tenstow/file.h"
 
 #define LAST_INDEX "tenstow/last_index"
 #define LAST_ROW "tenstow/last_row"
@@ -32,6 +33,7 @@ typedef struct writer {
     tsw_bytes *out;
     tsw_error *error;
     uint32_t head;
+    uint32_t depth;        // Of graphs and functions. The main graph is 1.
     char model[PATH_MAX];  // The real path, or "" if there is no file to point into.
     char folder[PATH_MAX]; // The real path of the folder that the caller named, with a last "/".
     tsw_names locations;
@@ -126,7 +128,28 @@ static void put_location(tsw_bytes *out, const char *path, uint64_t offset, uint
     tsw_pb_put_int(out, TENSOR_LOCATION, ONNX_EXTERNAL);
 }
 
-static tsw_status relocate(writer *w, const onnx_tensor *tensor) {
+static tsw_status copy_field(writer *w, tsw_pb whole) {
+    if (w->out->size + tsw_pb_size(whole) > INT32_MAX)
+        return TSW_FAIL(w->error, TSW_ERR_LIMIT,
+                        "more than 2 GiB of the model cannot be left in a file");
+    tsw_pb_put_raw(w->out, whole);
+    return TSW_OK;
+}
+
+static tsw_status copy_from_file(writer *w, const char *path, uint64_t offset, uint64_t length) {
+    tsw_file file;
+    TSW_TRY(tsw_file_open(&file, path, &w->out->allocator, w->error));
+    const uint8_t *data = file.data;
+    size_t raw = tsw_pb_open(w->out, TENSOR_RAW);
+    tsw_status status = offset + length <= file.size
+                            ? copy_field(w, (tsw_pb){data + offset, data + offset + length})
+                            : TSW_FAIL(w->error, TSW_ERR_IO, "the file has just changed");
+    tsw_pb_close(w->out, raw);
+    tsw_file_close(&file);
+    return status;
+}
+
+static tsw_status relocate(writer *w, const onnx_tensor *tensor, bool copied) {
     size_t size = tsw_pb_size(tensor->location);
     if (!size || memchr(tensor->location.at, 0, size))
         return TSW_FAIL(w->error, TSW_ERR_FORMAT, "not a file name");
@@ -149,15 +172,8 @@ static tsw_status relocate(writer *w, const onnx_tensor *tensor) {
                         "needs %s bytes at offset %s but the file has %s; it may be cut short, or "
                         "a Git LFS pointer",
                         TSW_COUNT(tensor->bytes), TSW_COUNT(offset), TSW_COUNT(file.size));
+    if (copied) return copy_from_file(w, file.path, offset, tensor->bytes);
     put_location(w->out, file.path, offset, tensor->bytes);
-    return TSW_OK;
-}
-
-static tsw_status copy_field(writer *w, tsw_pb whole) {
-    if (w->out->size + tsw_pb_size(whole) > INT32_MAX)
-        return TSW_FAIL(w->error, TSW_ERR_LIMIT,
-                        "more than 2 GiB of the model cannot be left in a file");
-    tsw_pb_put_raw(w->out, whole);
     return TSW_OK;
 }
 
@@ -165,7 +181,8 @@ static tsw_status write_tensor(writer *w, tsw_pb message, bool is_weight) {
     onnx_tensor tensor = tsw_onnx_parse_tensor(message);
     uint64_t offset = tensor.data.tag ? (uint64_t)(tensor.data.bytes.at - w->onnx->message.at) : 0;
     uint32_t width = TSW_MAX(tsw_dtype_bits(tensor.spec.dtype) / 8, 1);
-    bool stays = is_weight && w->model[0] && tensor.data.tag &&
+    bool copied = w->options.inline_nested && (w->depth > 1 || !is_weight);
+    bool stays = is_weight && !copied && w->model[0] && tensor.data.tag &&
                  tensor.bytes >= w->options.min_bytes &&
                  !(w->options.aligned_only && offset % width);
     for (tsw_pb_field field; tsw_pb_next(&message, &field);) {
@@ -178,7 +195,7 @@ static tsw_status write_tensor(writer *w, tsw_pb message, bool is_weight) {
         TSW_TRY(keep_file(w, w->model, &path));
         put_location(w->out, path, offset, tensor.bytes);
     }
-    tsw_status status = tensor.external ? relocate(w, &tensor) : TSW_OK;
+    tsw_status status = tensor.external ? relocate(w, &tensor, copied) : TSW_OK;
     if (!status) return TSW_OK;
     return TSW_FAIL_IN(w->error, status, "external data \"%.*s\" of \"%.*s\"",
                        (int)TSW_MIN(tsw_pb_size(tensor.location), 200),
@@ -228,7 +245,9 @@ static tsw_status write_message(writer *w, onnx_message kind, tsw_pb message, bo
             put_last_row(w->out, w->onnx->values[w->onnx->ops[w->head].inputs.ids[0]].spec.name);
         if (inner <= ONNX_TENSOR) {
             size_t opened = tsw_pb_open(w->out, field.tag >> 3);
+            w->depth += inner <= ONNX_GRAPH;
             TSW_TRY(write_message(w, inner, field.bytes, holds_weights));
+            w->depth -= inner <= ONNX_GRAPH;
             tsw_pb_close(w->out, opened);
         } else if (rewire && field.tag == PB_BYTES(NODE_INPUT)) {
             tsw_pb_put_text(w->out, NODE_INPUT, LAST_ROW);

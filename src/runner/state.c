@@ -54,8 +54,12 @@ struct tsw_state {
 
 static slot *create_slots(const tsw_state *state) {
     slot *slots = TSW_NEW(&state->memory.allocator, slot, state->layout.count);
-    for (uint32_t i = 0; slots && i < state->layout.count; i++)
-        slots[i].rule = state->layout.pairs[i].appends ? RULE_APPENDS : RULE_NONE;
+    for (uint32_t i = 0; slots && i < state->layout.count; i++) {
+        const state_pair *pair = &state->layout.pairs[i];
+        slots[i].rule = pair->axis >= 0        ? RULE_APPENDS
+                        : pair->declared_equal ? RULE_SAME
+                                               : RULE_NONE;
+    }
     return slots;
 }
 
@@ -266,32 +270,32 @@ static tsw_status place(tsw_state *state, const state_pair *pair, slot *s, tsw_s
 }
 
 static tsw_status begin_rehearsal(tsw_state *state, tsw_tensor *tensors, tsw_error *error) {
-    state->rehearsed_bytes = 0;
     // Twice, since a buffer that grows moves.
     for (uint32_t i = 0; i < 2 * state->layout.count; i++) {
         const state_pair *pair = &state->layout.pairs[i % state->layout.count];
-        tsw_shape shape, next;
+        const slot *s = &state->now.slots[i % state->layout.count];
+        int32_t axis = pair->kept_from_first ? -1 : pair->axis;
+        int64_t end = state->now.length + state->positions;
+        tsw_shape shape;
         TSW_TRY(first_shape(state, pair, tensors, &shape, error));
-        bool grows = !pair->kept_from_first && pair->axis >= 0;
-        shape = with_extent(shape, grows ? pair->axis : -1, state->now.length);
-        next = with_extent(shape, grows ? pair->axis : -1, state->now.length + state->positions);
-        if (pair->in_place)
-            shape = next = with_extent(next, pair->axis, room_for(next.dims[pair->axis]));
+        shape = with_extent(shape, axis, pair->in_place ? room_for(end) : state->now.length);
+        tsw_shape next = pair->in_place ? shape : with_extent(shape, axis, end);
         state_buffer *source = pair->in_place ? &state->scratch : &state->zeros;
         TSW_TRY(grow(state, pair, source, &shape, error));
         tensors[pair->input] = view(state, pair, pair->input, source, &shape);
-        if (pair->appends) {
-            TSW_TRY(grow(state, pair, &state->scratch, &next, error));
-            tensors[pair->output] = view(state, pair, pair->output, &state->scratch, &next);
-        }
+        if (state->doubting || choose(state, pair, s) == TSW_STATE_COPIED) continue;
+        state->guesses = true;
+        TSW_TRY(grow(state, pair, &state->scratch, &next, error));
+        tensors[pair->output] = view(state, pair, pair->output, &state->scratch, &next);
     }
     return TSW_OK;
 }
 
 static void commit_rehearsal(tsw_state *state, const tsw_tensor *tensors) {
+    state->rehearsed_bytes = 0;
     for (uint32_t i = 0; i < state->layout.count; i++) {
         const state_pair *pair = &state->layout.pairs[i];
-        bool has_spare = pair->appends && !pair->in_place && !pair->follows;
+        bool has_spare = !pair->in_place && !pair->follows && !pair->kept_from_first;
         state->rehearsed_bytes += tsw_tensor_bytes(&tensors[pair->output]) * (1 + has_spare);
     }
 }

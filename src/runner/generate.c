@@ -1,0 +1,250 @@
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "runner/generator.h"
+#include "runner/runner.h"
+#include "runner/state_pairs.h"
+
+static const char *const feed_names[FEED_COUNT] = {"input_ids",        "attention_mask",
+                                                   "position_ids",     "cache_position",
+                                                   "use_cache_branch", "num_logits_to_keep"};
+
+static tsw_status describe_feed(tsw_generator *g, const tsw_registry *registry, feed_kind kind,
+                                tsw_error *error) {
+    feed *f = &g->feeds[kind];
+    f->id = tsw_find_decoder_input(registry, feed_names[kind]);
+    if (f->id == TSW_NO_ID) return TSW_OK;
+    tsw_spec spec = tsw_registry_spec(registry, f->id);
+    f->dtype = spec.dtype;
+    f->rank = spec.rank != TSW_ANY ? spec.rank : kind <= FEED_POSITIONS ? 2 : 1;
+    bool counts = spec.dtype == TSW_I64 || spec.dtype == TSW_I32;
+    bool flags = spec.dtype == TSW_BOOL || spec.dtype == TSW_U8 || spec.dtype == TSW_F32;
+    if (f->rank > 2 || (kind <= FEED_CACHE_POSITIONS && !f->rank) ||
+        !(counts || (flags && (kind == FEED_MASK || kind == FEED_USE_CACHE))))
+        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "cannot build input \"%s\" as %s %s", spec.name,
+                        tsw_dtype_name(spec.dtype), tsw_spec_format_shape(&spec).text);
+    if (kind == FEED_IDS && spec.rank > 0)
+        g->one_at_a_time =
+            !spec.dims[spec.rank - 1].expression && spec.dims[spec.rank - 1].extent == 1;
+    return TSW_OK;
+}
+
+tsw_status tsw_generator_describe(void *context, const tsw_registry *registry, const tsw_onnx *onnx,
+                                  tsw_error *error) {
+    tsw_generator *g = context;
+    for (int kind = 0; kind < FEED_COUNT; kind++) TSW_TRY(describe_feed(g, registry, kind, error));
+    g->logits = tsw_registry_find(registry, "logits");
+    if (g->feeds[FEED_IDS].id == TSW_NO_ID || g->logits == TSW_NO_ID)
+        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "not a decoder: it has no %s",
+                        g->logits == TSW_NO_ID ? "output \"logits\"" : "input \"input_ids\"");
+    return tsw_generator_study(g, registry, onnx, error);
+}
+
+tsw_status tsw_generator_open(const char *path, const tsw_runner_options *options,
+                              tsw_generator **out_generator, tsw_error *error) {
+    *out_generator = NULL;
+    tsw_runner_options ours;
+    TSW_TRY(tsw_options_read(&ours, sizeof ours, options, error));
+    if (ours.split || ours.budget_bytes)
+        return TSW_FAIL(error, TSW_ERR_ARGUMENT,
+                        "a generator is not split, and takes its budget in tsw_generate");
+    ours.struct_size = sizeof ours;
+    ours.last_logits = true;
+    tsw_generator *g = TSW_NEW(ours.allocator, tsw_generator, 1);
+    if (!g) return tsw_no_memory(error);
+    g->allocator = tsw_allocator_keep(ours.allocator);
+    tsw_status status =
+        tsw_runner_open_with(path, &ours, tsw_generator_describe, g, &g->runner, error);
+    if (status) {
+        tsw_generator_destroy(g);
+        return status;
+    }
+    g->state = tsw_runner_state(g->runner);
+    *out_generator = g;
+    return TSW_OK;
+}
+
+void tsw_generator_destroy(tsw_generator *generator) {
+    if (!generator) return;
+    tsw_runner_destroy(generator->runner);
+    for (int kind = 0; kind < FEED_COUNT; kind++)
+        tsw_free(&generator->allocator, generator->feeds[kind].words.items);
+    tsw_free(&generator->allocator, generator->sequence.items);
+    tsw_free(&generator->allocator, generator);
+}
+
+tsw_runner *tsw_generator_runner(tsw_generator *generator) { return generator->runner; }
+
+const tsw_generate_stats *tsw_generator_get_stats(const tsw_generator *generator) {
+    return &generator->stats;
+}
+
+static void store(void *data, tsw_dtype dtype, size_t index, int64_t value) {
+    switch (dtype) {
+    case TSW_I64: ((int64_t *)data)[index] = value; break;
+    case TSW_I32: ((int32_t *)data)[index] = (int32_t)value; break;
+    case TSW_F32: ((float *)data)[index] = (float)value; break;
+    default: ((uint8_t *)data)[index] = (uint8_t)value; break;
+    }
+}
+
+static tsw_status set_feed(tsw_generator *g, feed_kind kind, const int64_t *ids, size_t count,
+                           int64_t past, tsw_error *error) {
+    feed *f = &g->feeds[kind];
+    bool numbers = kind == FEED_POSITIONS || kind == FEED_CACHE_POSITIONS;
+    size_t length = kind == FEED_MASK             ? (size_t)past + count
+                    : kind == FEED_IDS || numbers ? count
+                                                  : 1;
+    if (!TSW_RESERVE(&g->allocator, f->words, length)) return tsw_no_memory(error);
+    int64_t flag = kind != FEED_USE_CACHE || past;
+    for (size_t i = 0; i < length; i++)
+        store(f->words.items, f->dtype, i,
+              kind == FEED_IDS ? ids[i]
+              : numbers        ? past + (int64_t)i
+                               : flag);
+    tsw_shape shape = {f->rank, {1}};
+    if (f->rank) shape.dims[f->rank - 1] = (int64_t)length;
+    tsw_tensor tensor;
+    TSW_TRY(tsw_tensor_wrap(&tensor, NULL, f->dtype, shape, f->words.items, error));
+    return tsw_runner_set_input_at(g->runner, f->id, &tensor, error);
+}
+
+tsw_status tsw_generator_step(tsw_generator *g, const int64_t *ids, size_t count, int64_t past,
+                              tsw_tensor *out_logits, tsw_error *error) {
+    for (int kind = 0; kind < FEED_COUNT; kind++)
+        if (g->feeds[kind].id != TSW_NO_ID) TSW_TRY(set_feed(g, kind, ids, count, past, error));
+    TSW_TRY(tsw_runner_run(g->runner, error));
+    const tsw_tensor *all = tsw_runner_output_at(g->runner, g->logits);
+    int64_t vocabulary = tsw_shape_dim(&all->shape, all->shape.rank - 1);
+    uint64_t bytes = tsw_tensor_bytes(all), width = tsw_dtype_bits(all->dtype) / 8;
+    if (!bytes || vocabulary < 1 || !width)
+        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "\"logits\" is %s %s, not a row of numbers",
+                        tsw_dtype_name(all->dtype), tsw_shape_format(&all->shape).text);
+    uint64_t row = (uint64_t)vocabulary * width;
+    return tsw_tensor_view(out_logits, all->name, all->dtype, TSW_SHAPE(vocabulary), all->memory,
+                           tsw_span_part(all->storage, bytes - row, row), error);
+}
+
+// The first of the greatest, or -1 if any is not a number.
+static int64_t pick_greatest(const tsw_tensor *logits) {
+    const void *data = tsw_span_address(logits->storage);
+    int64_t best = 0;
+    double greatest = -INFINITY;
+    for (int64_t i = 0; i < logits->shape.dims[0]; i++) {
+        double value = logits->dtype == TSW_F32 ? ((const float *)data)[i]
+                                                : tsw_dtype_read(logits->dtype, data, (uint64_t)i);
+        if (value <= greatest) continue;
+        if (isnan(value)) return -1;
+        greatest = value;
+        best = i;
+    }
+    return best;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static tsw_status check_id(const tsw_generator *g, int64_t id, tsw_error *error) {
+    if (id >= 0 && (id <= INT32_MAX || g->feeds[FEED_IDS].dtype == TSW_I64)) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_ARGUMENT, "%" PRId64 " is not a token id", id);
+}
+
+static tsw_status check_call(const tsw_generator *g, const int64_t *prompt, size_t count,
+                             const tsw_generate_options *options, tsw_error *error) {
+    if (!count) return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the prompt is empty");
+    if (!options->max_new_tokens) return TSW_FAIL(error, TSW_ERR_ARGUMENT, "max_new_tokens is 0");
+    if (!g->state && (options->resume || options->chunk_tokens))
+        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
+                        "the model has no state, so it can neither resume nor take chunks");
+    for (size_t i = 0; i < count; i++) TSW_TRY(check_id(g, prompt[i], error));
+    const tsw_registry *registry = tsw_runner_registry(g->runner);
+    for (uint32_t id = 0; id < tsw_registry_count(registry); id++) {
+        bool ours = tsw_registry_state_partner(registry, id) != TSW_NO_ID;
+        for (int kind = 0; kind < FEED_COUNT; kind++) ours |= g->feeds[kind].id == id;
+        if (ours && tsw_runner_input_at(g->runner, id))
+            return TSW_FAIL(error, TSW_ERR_STATE,
+                            "input \"%s\" cannot be given, since generation builds it",
+                            tsw_registry_name(registry, id));
+    }
+    return TSW_OK;
+}
+
+static tsw_status advance(tsw_generator *g, const int64_t *ids, size_t count,
+                          tsw_tensor *out_logits, tsw_error *error) {
+    int64_t past = tsw_state_length(g->state);
+    tsw_status status = tsw_generator_step(g, ids, count, past, out_logits, error);
+    if (status) return TSW_FAIL_IN(error, status, "at position %s", TSW_COUNT(past));
+    g->stats.chunk_tokens = TSW_MAX(g->stats.chunk_tokens, count);
+    g->stats.arena_bytes =
+        TSW_MAX(g->stats.arena_bytes, tsw_runner_get_stats(g->runner)->arena_bytes);
+    g->stats.state_bytes = tsw_state_bytes(g->state);
+    return TSW_OK;
+}
+
+// Picks a token and hands it over.
+static tsw_status emit(tsw_generator *g, const tsw_tensor *logits,
+                       const tsw_generate_options *options, int64_t *out_id, tsw_error *error) {
+    double start = now();
+    *out_id = options->pick ? options->pick(options->context, logits) : pick_greatest(logits);
+    if (!options->pick) g->stats.decode_seconds += now() - start;
+    if (*out_id < 0 && !options->pick)
+        return TSW_FAIL(error, TSW_ERR_ENGINE, "the logits for new token %s hold NaN",
+                        TSW_COUNT(g->stats.new_tokens + 1));
+    if (*out_id >= 0) {
+        TSW_TRY(check_id(g, *out_id, error));
+        g->stats.new_tokens++;
+        if (!options->on_token || options->on_token(options->context, *out_id)) return TSW_OK;
+    }
+    return TSW_FAIL(error, TSW_ERR_CANCELLED, "the generation was cancelled");
+}
+
+static bool is_last(const tsw_generator *g, const tsw_generate_options *options, int64_t id) {
+    for (size_t i = 0; i < options->stop_count; i++)
+        if (options->stop_ids[i] == id) return true;
+    return g->stats.new_tokens == options->max_new_tokens;
+}
+
+static tsw_status generate(tsw_generator *g, const int64_t *prompt, size_t count,
+                           const tsw_generate_options *options, tsw_error *error) {
+    double start = now();
+    size_t chunk;
+    tsw_tensor logits;
+    TSW_TRY(tsw_generator_choose_chunk(g, prompt, count, options, &chunk, error));
+    for (size_t done = 0; done < count; done += chunk)
+        TSW_TRY(advance(g, prompt + done, TSW_MIN(chunk, count - done), &logits, error));
+    g->stats.prompt_seconds = now() - start;
+
+    g->sequence.count = g->state ? 0 : count;
+    if (!TSW_RESERVE(&g->allocator, g->sequence, g->sequence.count + 1))
+        return tsw_no_memory(error);
+    memcpy(g->sequence.items, prompt, g->sequence.count * sizeof *prompt);
+    for (int64_t id;;) {
+        TSW_TRY(emit(g, &logits, options, &id, error));
+        if (is_last(g, options, id)) return TSW_OK;
+        start = now();
+        if (g->state) g->sequence.count = 0;
+        if (!TSW_PUSH(&g->allocator, g->sequence, id)) return tsw_no_memory(error);
+        TSW_TRY(advance(g, g->sequence.items, g->sequence.count, &logits, error));
+        g->stats.decode_seconds += now() - start;
+    }
+}
+
+tsw_status tsw_generate(tsw_generator *generator, const int64_t *prompt, size_t count,
+                        const tsw_generate_options *options, tsw_error *error) {
+    tsw_generate_options ours;
+    TSW_TRY(tsw_options_read(&ours, sizeof ours, options, error));
+    TSW_TRY(check_call(generator, prompt, count, &ours, error));
+    generator->stats = (tsw_generate_stats){0};
+    if (!ours.resume) tsw_state_reset(generator->state);
+    tsw_status status = generate(generator, prompt, count, &ours, error);
+    for (int kind = 0; kind < FEED_COUNT; kind++)
+        if (generator->feeds[kind].id != TSW_NO_ID)
+            (void)tsw_runner_set_input_at(generator->runner, generator->feeds[kind].id, NULL, NULL);
+    return status;
+}

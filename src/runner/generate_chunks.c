@@ -1,0 +1,160 @@
+// Chooses how much of a prompt goes into one run, by trials on a stand-in for the state.
+#include <math.h>
+#include <stdio.h>
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "runner/generator.h"
+#include "runner/state_hooks.h"
+
+enum { TRIAL_TOKENS = 8 };
+
+// Whether two rows of logits differ by no more than summing in another order explains.
+static bool agree(const tsw_tensor *a, const tsw_tensor *b) {
+    double largest = 0, tolerance = tsw_dtype_bits(a->dtype) < 32 ? 4e-3 : 2e-5;
+    const void *left = tsw_span_address(a->storage), *right = tsw_span_address(b->storage);
+    uint64_t count = tsw_tensor_element_count(a);
+    if (!tsw_shape_equal(&a->shape, &b->shape)) return false;
+    for (uint64_t i = 0; i < count; i++) {
+        double size = fabs(tsw_dtype_read(a->dtype, left, i));
+        if (size < 1e4) largest = TSW_MAX(largest, size); // Larger ones ban tokens.
+    }
+    for (uint64_t i = 0; i < count; i++) {
+        double x = tsw_dtype_read(a->dtype, left, i), y = tsw_dtype_read(a->dtype, right, i);
+        if (x != y && !(fabs(x - y) <= tolerance * largest)) return false;
+    }
+    return true;
+}
+
+// Feeds a few tokens as one and then the rest, and again whole.
+static tsw_status compare_runs(tsw_generator *g, const int64_t *prompt, size_t count,
+                               const tsw_memory *memory, tsw_tensor *kept, tsw_error *error) {
+    tsw_tensor logits;
+    int64_t ids[TRIAL_TOKENS];
+    for (size_t i = 0; i < TRIAL_TOKENS; i++) ids[i] = prompt[0];
+    TSW_TRY(tsw_generator_step(g, ids, 1, 0, &logits, error));
+    // A prompt of one id over and over would hide where attention goes, so use others that the
+    // model can generate.
+    uint64_t seed = count;
+    for (size_t i = 1; i < TRIAL_TOKENS; i++)
+        ids[i] = (int64_t)(tsw_random(&seed) % (uint64_t)logits.shape.dims[0]);
+    tsw_status status = tsw_generator_step(g, ids + 1, TRIAL_TOKENS - 1, 1, &logits, error);
+    const char *objection = "the model fails when it is given several tokens after others";
+    if (status != TSW_ERR_ENGINE && status != TSW_ERR_MISMATCH) {
+        TSW_TRY(status);
+        TSW_TRY(tsw_tensor_allocate(kept, NULL, logits.dtype, logits.shape, memory, error));
+        TSW_TRY(tsw_tensor_copy(kept, &logits, error));
+        tsw_state_reset(g->state);
+        TSW_TRY(tsw_generator_step(g, ids, TRIAL_TOKENS, 0, &logits, error));
+        objection = agree(kept, &logits) ? "" : "a trial in chunks gave other logits";
+    }
+    (void)snprintf(g->objection, sizeof g->objection, "%s", objection);
+    g->tried = true;
+    return TSW_OK;
+}
+
+static tsw_status try_chunks(tsw_generator *g, const int64_t *prompt, size_t count,
+                             tsw_error *error) {
+    if (g->tried || g->objection[0]) return TSW_OK;
+    TSW_TRY(tsw_state_set_aside(g->state, error));
+    tsw_memory memory = tsw_memory_from_allocator(&g->allocator, 0);
+    tsw_tensor kept = {0};
+    tsw_status status = compare_runs(g, prompt, count, &memory, &kept, error);
+    tsw_tensor_release(&kept);
+    tsw_state_restore(g->state);
+    return status;
+}
+
+typedef struct footprint {
+    uint64_t arena_bytes, state_bytes;
+} footprint;
+
+// What a run of `count` positions takes when it ends at `end`. Its plan stays, for the real runs.
+static tsw_status measure(tsw_generator *g, const int64_t *ids, size_t count, int64_t end,
+                          footprint *out, tsw_error *error) {
+    tsw_tensor logits;
+    tsw_runner_forget_plan(g->runner);
+    tsw_state_rehearse(g->state, end - (int64_t)count);
+    TSW_TRY(tsw_generator_step(g, ids, count, end - (int64_t)count, &logits, error));
+    const tsw_runner_stats *stats = tsw_runner_get_stats(g->runner);
+    *out = (footprint){stats->arena_bytes + stats->outside_bytes, tsw_state_bytes(g->state)};
+    return TSW_OK;
+}
+
+// Shortens `*chunk`, but not below `shortest`, until the longest sequence fits.
+static tsw_status fit(tsw_generator *g, const int64_t *prompt, int64_t prompt_end, int64_t end,
+                      size_t shortest, uint64_t budget, size_t *chunk, tsw_error *error) {
+    footprint size, last;
+    TSW_TRY(measure(g, prompt, 1, end, &last, error));
+    size = last;
+    if (shortest > 1) TSW_TRY(measure(g, prompt, shortest, prompt_end, &size, error));
+    g->stats.needed_bytes = last.state_bytes + TSW_MAX(size.arena_bytes, last.arena_bytes);
+    if (g->stats.needed_bytes > budget) return TSW_ERR_NO_FIT;
+
+    // Memory is close to linear in the chunk, so aim along the line through the last two trials.
+    // The first line starts at zero, which can only aim short.
+    double room = (double)(budget - last.state_bytes), from = 0, from_bytes = 0;
+    size_t best = shortest, limit = *chunk;
+    while (best < limit) {
+        double bytes = (double)size.arena_bytes;
+        double slope = TSW_MAX((bytes - from_bytes) / ((double)best - from), 1);
+        double aim = fmin((double)best + (room - bytes) / slope, (double)limit);
+        size_t next = TSW_MAX((size_t)fmin(aim, 4.0 * (double)best), best + 1);
+        footprint tried;
+        TSW_TRY(measure(g, prompt, next, end, &tried, error));
+        if ((double)tried.arena_bytes > room) {
+            tsw_runner_forget_plan(g->runner);
+            limit = next - 1 - (next - best) / 4;
+            continue;
+        }
+        from = (double)best, from_bytes = bytes;
+        best = next, size = tried;
+    }
+    *chunk = best;
+    return TSW_OK;
+}
+
+static tsw_status fit_without_state(tsw_generator *g, int64_t id, int64_t end, uint64_t budget,
+                                    tsw_error *error) {
+    int64_t *ids = TSW_NEW(&g->allocator, int64_t, (uint64_t)end);
+    if (!ids) return tsw_no_memory(error);
+    for (int64_t i = 0; i < end; i++) ids[i] = id;
+    footprint size = {0};
+    tsw_status status = measure(g, ids, (size_t)end, end, &size, error);
+    tsw_free(&g->allocator, ids);
+    g->stats.needed_bytes = size.arena_bytes;
+    return !status && size.arena_bytes > budget ? TSW_ERR_NO_FIT : status;
+}
+
+tsw_status tsw_generator_choose_chunk(tsw_generator *g, const int64_t *prompt, size_t count,
+                                      const tsw_generate_options *options, size_t *out_chunk,
+                                      tsw_error *error) {
+    size_t asked = g->one_at_a_time ? 1 : options->chunk_tokens;
+    bool whole = !g->state;
+    if (!whole && !asked && count > (options->budget_bytes ? 1 : TSW_DEFAULT_CHUNK_TOKENS)) {
+        TSW_TRY(try_chunks(g, prompt, count, error));
+        whole = g->objection[0];
+        if (whole) g->stats.why_whole = g->objection;
+    }
+    *out_chunk = whole ? count : TSW_MIN(count, asked ? asked : TSW_DEFAULT_CHUNK_TOKENS);
+    if (!options->budget_bytes) return TSW_OK;
+
+    int64_t prompt_end = tsw_state_length(g->state) + (int64_t)count;
+    int64_t end = prompt_end + options->max_new_tokens - 1;
+    TSW_TRY(tsw_state_set_aside(g->state, error));
+    tsw_status status = g->state ? fit(g, prompt, prompt_end, end, whole ? count : 1,
+                                       options->budget_bytes, out_chunk, error)
+                                 : fit_without_state(g, *prompt, end, options->budget_bytes, error);
+    tsw_state_restore(g->state);
+    if (status == TSW_ERR_ENGINE)
+        return TSW_FAIL_IN(error, status, "measuring %s positions for the budget", TSW_COUNT(end));
+    if (status != TSW_ERR_NO_FIT) return status;
+    tsw_runner_forget_plan(g->runner);
+    return TSW_FAIL(error, TSW_ERR_NO_FIT,
+                    "%s positions do not fit in %s bytes; the smallest budget that would do is "
+                    "%" PRIu64 " bytes (%s)%s%s",
+                    TSW_COUNT(end), TSW_COUNT(options->budget_bytes), g->stats.needed_bytes,
+                    tsw_size_label(g->stats.needed_bytes).text,
+                    g->stats.why_whole ? "; the prompt goes in whole because " : "",
+                    g->stats.why_whole ? g->stats.why_whole : "");
+}

@@ -1,0 +1,244 @@
+// Looks for what makes a prompt in chunks differ from the whole of it, but only when it is long or
+// holds certain tokens. A trial on a few tokens covers the rest: masks that look ahead, and
+// operators that mix positions.
+//
+// Each value is marked with what it is computed from. A length differs between a chunk and the
+// whole, so once it has met a threshold, as in LongRoPE, it may not reach the activations.
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "runner/generator.h"
+
+typedef uint8_t marks;
+enum {
+    TOKENS = 1,   // The ids themselves.
+    DATA = 2,     // Activations and caches.
+    INDEX = 4,    // Something for each position: its number, or its mask.
+    DISTANCE = 8, // One index less another.
+    LENGTH = 16,  // Something about the run as a whole: a shape, or a reduced index.
+    SCALE = 32,   // A constant that a trial's few tokens cannot reach.
+    REAL = 64,    // Cast to floating point.
+    SWITCH = 128, // Changes at some length or position.
+};
+
+#define VIEWS "Cast Flatten Identity Reshape Squeeze Unsqueeze "
+#define COMPARISONS "Greater GreaterOrEqual Less LessOrEqual "
+#define THRESHOLDS COMPARISONS "Ceil Clip Div Floor Max Min Mod Relu Round Sign"
+#define REDUCTIONS "ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare"
+// Operators whose later inputs only arrange the first.
+#define ARRANGERS "CastLike Expand Pad Reshape Split Squeeze Tile Unsqueeze " REDUCTIONS
+#define LOOK_UPS "EmbedLayerNormalization Gather GatherBlockQuantized"
+// Operators that treat a long run of activations as they treat a short one.
+#define UNIFORM                                                                                    \
+    VIEWS "Abs Add Attention BiasGelu BiasSoftmax BiasSplitGelu CastLike Clip Concat Conv Cos "    \
+          "DequantizeLinear Div Dropout Einsum Elu Erf Exp Expand FastGelu FusedMatMul Gather "    \
+          "Gelu Gemm GroupQueryAttention HardSigmoid HardSwish IsInf IsNaN LayerNormalization "    \
+          "LeakyRelu Log LogSoftmax MatMul MatMulBnb4 MatMulNBits Max Min Mish MoE Mul "           \
+          "MultiHeadAttention Neg Pad Pow QMoE QuickGelu RMSNormalization Reciprocal Relu "        \
+          "RotaryEmbedding Sigmoid SimplifiedLayerNormalization Sin SkipLayerNormalization "       \
+          "SkipSimplifiedLayerNormalization Slice Softmax Softplus Split Sqrt Sub Sum Swish Tanh " \
+          "Tile Transpose Where"
+
+typedef struct study {
+    tsw_generator *generator;
+    const tsw_onnx *onnx;
+    const tsw_graph *graph;
+    marks *of;      // By value.
+    uint64_t steps; // Left, since functions can multiply the work.
+} study;
+
+static bool object(const study *s, uint32_t op, const char *cause) {
+    const tsw_op *node = &s->graph->ops[op];
+    (void)snprintf(s->generator->objection, sizeof s->generator->objection,
+                   "%.40s node \"%.80s\" %s", node->type, node->name ? node->name : "", cause);
+    return false;
+}
+
+static bool is(const study *s, uint32_t op, const char *types) {
+    return tsw_onnx_op_is(s->onnx, op, types);
+}
+
+static uint32_t input(const study *s, uint32_t op, uint32_t index) {
+    tsw_ids inputs = s->graph->ops[op].inputs;
+    return index < inputs.count ? inputs.ids[index] : TSW_NO_ID;
+}
+
+static marks marks_of(const study *s, uint32_t value) {
+    return value == TSW_NO_ID ? 0 : s->of[value];
+}
+
+static marks operand(const study *s, uint32_t op, uint32_t index) {
+    return marks_of(s, input(s, op, index));
+}
+
+static marks mark_constant(const tsw_value *value) {
+    enum { FEW = 8 };
+    uint64_t count, aligned[2 * FEW];
+    if (tsw_spec_element_count(&value->spec, &count, NULL)) return SCALE;
+    if (count > FEW || !count) return 0;
+    if (!value->data) return SCALE;
+    memcpy(aligned, value->data, value->data_bytes);
+    for (uint64_t i = 0; i < count; i++) {
+        double number = tsw_dtype_read(value->spec.dtype, aligned, i), size = fabs(number);
+        // Beyond these lie "to the end" and the fillings of masks.
+        bool is_float = tsw_dtype_kind(value->spec.dtype) == TSW_KIND_FLOAT;
+        if (size >= 1e9 || (is_float && number <= -1e4)) continue;
+        if (size > 4 || (size > 0 && size < 0.25)) return SCALE;
+    }
+    return 0;
+}
+
+static int64_t least_int(const study *s, uint32_t value, int64_t fallback) {
+    int64_t ints[TSW_MAX_RANK], count = tsw_onnx_constant_ints(s->onnx, value, ints, TSW_MAX_RANK);
+    int64_t least = count > 0 && count <= TSW_MAX_RANK ? ints[0] : fallback;
+    for (int64_t i = 1; i < count && i < TSW_MAX_RANK; i++) least = TSW_MIN(least, ints[i]);
+    return least;
+}
+
+static bool reduces_features(const study *s, uint32_t op) {
+    int64_t axis = 0, count = tsw_onnx_attribute_ints(s->onnx, op, "axes", &axis, 1);
+    if (count < 0) count = tsw_onnx_constant_ints(s->onnx, input(s, op, 1), &axis, 1);
+    return count == 1 && (axis == -1 || axis >= 2);
+}
+
+static bool check_data(const study *s, uint32_t op, marks all) {
+    if (all & SWITCH) return object(s, op, "takes a value that changes with the prompt's length");
+    if (is(s, op, "Slice") && operand(s, op, 0) & DATA &&
+        (least_int(s, input(s, op, 1), 0) < -4 ||
+         (operand(s, op, 1) & (LENGTH | SCALE)) == (LENGTH | SCALE)))
+        return object(s, op, "may keep only the last positions");
+    if (is(s, op, UNIFORM) || (is(s, op, REDUCTIONS) && reduces_features(s, op))) return true;
+    if (is(s, op, "QuantizeLinear") && !(operand(s, op, 1) & DATA)) return true;
+    return object(s, op,
+                  strstr(s->graph->ops[op].type, "Quant")
+                      ? "quantizes all positions with one scale"
+                      : "is not known to treat each position alike");
+}
+
+// The marks of the inputs whose values, not just whose shapes, reach the outputs.
+static marks combine(const study *s, uint32_t op) {
+    marks first = operand(s, op, 0), second = operand(s, op, 1), all = 0;
+    if (is(s, op, "Shape Size")) return LENGTH;
+    if (is(s, op, "ConstantOfShape")) return 0;
+    if (is(s, op, ARRANGERS)) return first;
+    if (is(s, op, "Range")) return INDEX | ((first | operand(s, op, 2)) & SWITCH);
+    // A table's rows, picked by position. From a shape, a number is picked.
+    if (is(s, op, "Slice Gather") && !(second & (TOKENS | DATA))) {
+        marks picked = first | (second & (INDEX | SWITCH));
+        bool by_length = (second | operand(s, op, 2)) & LENGTH;
+        return !(first & (DATA | LENGTH | TOKENS)) && by_length ? picked | INDEX : picked;
+    }
+    for (uint32_t i = 0; i < s->graph->ops[op].inputs.count; i++) all |= operand(s, op, i);
+    return all;
+}
+
+static bool compares_index_to_scale(marks index, marks other) {
+    return (index & (INDEX | DISTANCE)) == INDEX && (other & (INDEX | SCALE)) == SCALE;
+}
+
+// For an operation on lengths and indices alone.
+static marks mark_control(const study *s, uint32_t op, marks all) {
+    marks first = operand(s, op, 0), second = operand(s, op, 1);
+    bool picks_last = is(s, op, "Gather Slice") && least_int(s, input(s, op, 1), 0) < 0;
+    if (all & INDEX && (picks_last || is(s, op, REDUCTIONS " ArgMax ArgMin")))
+        all = (all & ~(INDEX | DISTANCE)) | LENGTH;
+    if (is(s, op, "Trilu")) all |= INDEX;
+    if (is(s, op, "Sub") && first & second & INDEX) all |= DISTANCE;
+    if (is(s, op, "Cast") &&
+        tsw_dtype_kind((tsw_dtype)tsw_onnx_attribute_int(s->onnx, op, "to", 0)) == TSW_KIND_FLOAT)
+        all |= REAL;
+    if ((all & (LENGTH | SCALE | INDEX)) == (LENGTH | SCALE) &&
+        (all & REAL || is(s, op, THRESHOLDS)))
+        all |= SWITCH;
+    if (is(s, op, COMPARISONS) &&
+        (compares_index_to_scale(first, second) || compares_index_to_scale(second, first)))
+        all |= SWITCH;
+    return all;
+}
+
+static bool walk(study *s, const tsw_subgraph *graph, int depth);
+
+static bool walk_bodies(study *s, uint32_t op, int depth) {
+    const tsw_op *node = &s->graph->ops[op];
+    bool is_call = tsw_onnx_get_node(s->onnx, op)->is_call;
+    if (!is_call && !is(s, op, "If")) return object(s, op, "is a loop");
+    if (!is_call && operand(s, op, 0) & (SWITCH | DATA | TOKENS))
+        return object(s, op, "branches on the prompt or its length");
+    for (uint32_t b = 0; b < node->subgraphs.count; b++) {
+        const tsw_subgraph *body = &s->graph->subgraphs[node->subgraphs.ids[b]];
+        for (uint32_t i = 0; i < body->inputs.count; i++)
+            s->of[body->inputs.ids[i]] = operand(s, op, i);
+        if (depth == TSW_ONNX_MAX_NESTING) return object(s, op, "is nested too deeply");
+        if (!walk(s, body, depth + 1)) return false;
+        for (uint32_t i = 0; i < node->outputs.count && i < body->outputs.count; i++) {
+            uint32_t output = node->outputs.ids[i];
+            if (output != TSW_NO_ID)
+                s->of[output] = (b ? s->of[output] : 0) | s->of[body->outputs.ids[i]];
+        }
+    }
+    return true;
+}
+
+static bool walk(study *s, const tsw_subgraph *graph, int depth) {
+    for (uint32_t op = graph->first_op; op < graph->first_op + graph->op_count; op++) {
+        const tsw_op *node = &s->graph->ops[op];
+        if (!s->steps--) return object(s, op, "is called too often to follow");
+        if (node->subgraphs.count) {
+            if (!walk_bodies(s, op, depth)) return false;
+            continue;
+        }
+        if (is(s, op, "Constant")) continue;
+        marks all = combine(s, op);
+        if (all & TOKENS && is(s, op, LOOK_UPS) && !(all & SWITCH)) {
+            all = DATA;
+        } else if (all & TOKENS) {
+            if (!is(s, op, VIEWS)) return object(s, op, "treats some tokens specially");
+        } else if (all & DATA) {
+            if (!check_data(s, op, all)) return false;
+            all = DATA;
+        } else {
+            all = mark_control(s, op, all);
+        }
+        for (uint32_t i = 0; i < node->outputs.count; i++)
+            if (node->outputs.ids[i] != TSW_NO_ID) s->of[node->outputs.ids[i]] = all;
+    }
+    return true;
+}
+
+static bool mark_inputs(study *s, const tsw_registry *registry) {
+    static const marks fed[FEED_COUNT] = {[FEED_IDS] = TOKENS,
+                                          [FEED_MASK] = INDEX,
+                                          [FEED_POSITIONS] = INDEX,
+                                          [FEED_CACHE_POSITIONS] = INDEX};
+    tsw_generator *generator = s->generator;
+    for (uint32_t id = 0; id < tsw_registry_count(registry); id++) {
+        tsw_spec spec = tsw_registry_spec(registry, id);
+        if (spec.io != TSW_INPUT) continue;
+        int kind = 0;
+        while (kind < FEED_COUNT && generator->feeds[kind].id != id) kind++;
+        if (kind == FEED_COUNT && tsw_registry_state_partner(registry, id) == TSW_NO_ID) {
+            (void)snprintf(generator->objection, sizeof generator->objection,
+                           "the meaning of input \"%.120s\" is not known", spec.name);
+            return false;
+        }
+        s->of[tsw_onnx_find_value(s->onnx, spec.name)] = kind < FEED_COUNT ? fed[kind] : DATA;
+    }
+    return true;
+}
+
+tsw_status tsw_generator_study(tsw_generator *generator, const tsw_registry *registry,
+                               const tsw_onnx *onnx, tsw_error *error) {
+    const tsw_graph *graph = tsw_onnx_graph(onnx);
+    study s = {generator, onnx, graph, TSW_NEW(&generator->allocator, marks, graph->value_count),
+               2 * (uint64_t)TSW_ONNX_MAX_ITEMS};
+    if (!s.of) return tsw_no_memory(error);
+    for (uint32_t value = 0; value < graph->value_count; value++)
+        if (graph->values[value].kind == TSW_VALUE_CONSTANT)
+            s.of[value] = mark_constant(&graph->values[value]);
+    if (mark_inputs(&s, registry)) walk(&s, graph->subgraphs, 0);
+    tsw_free(&generator->allocator, s.of);
+    return TSW_OK;
+}

@@ -1,0 +1,182 @@
+"""`tenstow generate` and tsw_generate, against a plain ONNX Runtime loop."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from support.decoders import VOCABULARY, PlainLoop, decoder, voice_detector
+from support.state_tool import Refused, StateTool
+
+PROMPT = np.random.default_rng(0).integers(VOCABULARY, size=300)
+NO_MEMORY = 2
+
+
+@pytest.fixture
+def arguments(tmp_path):
+    def make(model, prompt=PROMPT, count=12):
+        onnx.save(model, tmp_path / "model.onnx")
+        np.save(tmp_path / "prompt.npy", prompt)
+        prompt = f"input_ids={tmp_path / 'prompt.npy'}"
+        options = "--input", prompt, "--max-new-tokens", count, "--threads", 1
+        return "generate", tmp_path / "model.onnx", *options
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("style", "quirk"),
+    [("concat", None), ("concat", "trilu"), ("concat", "window"), ("gqa", None), ("merged", None)],
+)
+def test_causal_decoders_take_their_prompt_in_chunks(tenstow, arguments, style, quirk):
+    model = decoder(style, quirk)
+    expected = PlainLoop(model).generate(PROMPT, 40)
+    assert len(set(expected)) > 5
+    result = tenstow.json(*arguments(model, count=40))
+    assert (result["tokens"], result["chunk_tokens"], result["why_whole"]) == (expected, 128, None)
+    assert min(result[key] for key in ("state_bytes", "arena_bytes", "tokens_per_second")) > 0
+
+
+@pytest.mark.parametrize(
+    ("quirk", "cause"),
+    [
+        ("quantized", "quantizes all positions with one scale"),
+        ("prefix", "changes with the prompt's length"),
+        ("block", "changes with the prompt's length"),
+        ("marker", "treats some tokens specially"),
+        ("bidirectional", "a trial in chunks gave other logits"),
+        ("top_left", "a trial in chunks gave other logits"),
+        ("longrope", "changes with the prompt's length"),
+        ("longrope_if", "branches on the prompt or its length"),
+        ("dynamic_ntk", "changes with the prompt's length"),
+        ("late_direct", "not known to treat each position alike"),
+        ("late_reshape", "not known to treat each position alike"),
+    ],
+)
+def test_other_decoders_take_it_whole(tenstow, arguments, quirk, cause):
+    model = decoder(quirk=quirk)
+    whole, chunked = PlainLoop(model), PlainLoop(model)
+    for first in range(0, len(PROMPT), 128):
+        logits = chunked.step(PROMPT[first : first + 128])
+    assert np.abs(whole.step(PROMPT)[0, -1] - logits[0, -1]).max() > 1e-3
+    result = tenstow.json(*arguments(model))
+    assert result["tokens"] == PlainLoop(model).generate(PROMPT, 12)
+    assert result["chunk_tokens"] == len(PROMPT)
+    assert cause in result["why_whole"]
+
+
+def test_a_user_may_ask_for_chunks_anyway(tenstow, arguments):
+    model = decoder(quirk="quantized")
+    plain = PlainLoop(model)
+    plain.step(PROMPT[:200])
+    assert tenstow.json(*arguments(model), "--chunk", 200)["tokens"] == plain.generate(
+        PROMPT[200:], 12
+    )
+
+
+def test_only_the_last_logits_are_held(tenstow, arguments):
+    vocabulary = 20_000
+    result = tenstow.json(*arguments(decoder(vocabulary=vocabulary), PROMPT[:100]))
+    assert result["chunk_tokens"] == 100
+    assert result["arena_bytes"] < 10 * vocabulary * 4
+
+
+def test_a_model_without_a_cache_is_fed_everything_again(tenstow, arguments):
+    model = decoder("stateless")
+    command = arguments(model, PROMPT[:150])
+    result = tenstow.json(*command, "--budget", "1GiB")
+    assert result["tokens"] == PlainLoop(model).generate(PROMPT[:150], 12)
+    assert result["state_bytes"] == 0
+    tenstow(*command, "--budget", result["needed_bytes"] - 1, status=1)
+    assert "no state" in tenstow.refuses(*command, "--chunk", 8)
+
+
+@pytest.mark.parametrize(
+    ("style", "quirk"), [("concat", None), ("gqa", None), ("merged", None), ("concat", "longrope")]
+)
+def test_a_budget_is_kept_or_refused_with_one_that_would_do(tenstow, arguments, style, quirk):
+    model = decoder(style, quirk)
+    command = arguments(model, count=60)
+    free = tenstow.json(*command)
+    refusal = tenstow(*command, "--json", "--budget", 1000, status=1)
+    needed = json.loads(refusal.stdout)["needed_bytes"]
+    assert f"would do is {needed} bytes" in refusal.stderr
+    assert tenstow(*command, "--budget", needed - 1, status=1).stdout == ""
+    chunks = []
+    for budget in needed, needed + 100_000, 1 << 30:
+        result = tenstow.json(*command, "--budget", budget)
+        assert result["tokens"] == free["tokens"]
+        assert result["state_bytes"] + result["arena_bytes"] <= budget
+        chunks.append(result["chunk_tokens"])
+    assert chunks == [300] * 3 if quirk else chunks[0] < chunks[1] < chunks[2] == 128
+
+
+def test_stop_ids_end_it_and_people_get_a_table(tenstow, arguments):
+    model = decoder()
+    expected = PlainLoop(model).generate(PROMPT[:5], 12)
+    end = expected.index(expected[4]) + 1
+    command = arguments(model, PROMPT[None, :5].astype(">u2"))
+    lines = tenstow(*command, "--stop", 999, "--stop", expected[4]).stdout.splitlines()
+    assert lines[0].split() == [str(token) for token in expected[:end]]
+    assert "5 tokens in" in lines[2]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "words"),
+    [
+        (np.zeros((2, 3), int), "one row of integers, not int64 [2,3]"),
+        (np.zeros(3), "not float64 [3]"),
+        (np.zeros(0, int), "not int64 [0]"),
+        (np.array([1, -1]), "-1 at index 1 is not a token id"),
+        (np.array([1, VOCABULARY]), "out of data bounds"),
+    ],
+)
+def test_a_bad_prompt_is_refused(tenstow, arguments, prompt, words):
+    assert words in tenstow.refuses(*arguments(decoder(layers=1), prompt))
+
+
+def test_bad_usage_is_refused(tenstow, arguments, tmp_path):
+    assert 'not a decoder: it has no output "logits"' in tenstow.refuses(
+        *arguments(voice_detector())
+    )
+    command = arguments(decoder(layers=1))
+    assert "--max-new-tokens" in tenstow.refuses(*command[:4])
+    assert "input_ids=" in tenstow.refuses(*command[:2], *command[4:])
+    assert "token id" in tenstow.refuses(*command, "--stop", "x")
+    mask = f"attention_mask={tmp_path / 'prompt.npy'}"
+    assert "generation builds it" in tenstow.refuses(*command, "--input", mask)
+
+
+@pytest.mark.parametrize("style", ["concat", "gqa"])
+def test_the_caller_picks_cancels_and_resumes(tmp_path, style):
+    model, prompt = decoder(style), PROMPT.tolist()
+    with StateTool(tmp_path, model, mode="generate") as tool:
+        least = tool("generate", prompt=prompt[:6], count=8, least=1)["tokens"]
+        assert least == PlainLoop(model).generate(prompt[:6], 8, np.argmin)
+        with pytest.raises(Refused, match="cancelled"):
+            tool("generate", prompt=prompt[:6], count=8, least=-1)
+        with pytest.raises(Refused, match="cancelled") as cancelled:
+            tool("generate", prompt=prompt[:6], count=8, cancel_after=3)
+        tokens = cancelled.value.reply["tokens"]
+        assert tokens == PlainLoop(model).generate(prompt[:6], 3)
+        # A long second turn: the trial of chunks must leave the first turn's cache alone.
+        reply = tool("generate", prompt=tokens[-1:] + prompt, count=8, resume=1, budget=1 << 30)
+        assert reply["chunk_tokens"] == 128
+        assert reply["tokens"] == PlainLoop(model).generate(prompt[:6] + tokens + prompt, 8)
+        with pytest.raises(Refused, match="prompt is empty"):
+            tool("generate", prompt=[], count=1)
+        with pytest.raises(Refused, match="-4 is not a token id"):
+            tool("generate", prompt=[-4], count=1)
+
+
+def test_allocations_may_fail_anywhere(tmp_path):
+    model, prompt = decoder(layers=2), PROMPT[:3].tolist()
+    expected = PlainLoop(model).generate(prompt, 3)
+    with StateTool(tmp_path, model, mode="generate") as tool:
+        calls = tool("starve", prompt=prompt, count=3, budget=1 << 30)["calls"]
+        for fail_at in range(1, calls, 7):
+            reply = tool("starve", prompt=prompt, count=3, budget=1 << 30, fail_at=fail_at)
+            assert reply["leaked"] == 0
+            assert reply["first_status"] in (0, NO_MEMORY)
+            assert reply.get("tokens", expected) == expected
