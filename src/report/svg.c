@@ -187,7 +187,7 @@ static void put_axes(const picture *p) {
     uint64_t most = last > 99999999 || scene->origin < -99999999 ? 5 : 11;
     tick = 1;
     for (int i = 0; scene->length / tick > most; i++) tick = i % 3 == 1 ? tick / 2 * 5 : tick * 2;
-    uint64_t first = (uint64_t)(((int64_t)tick - scene->origin % (int64_t)tick)) % tick;
+    uint64_t first = (tick - (uint64_t)(scene->origin % (int64_t)tick)) % tick;
     for (uint64_t i = 0; first < scene->length && i <= (scene->length - first - 1) / tick; i++) {
         uint64_t step = first + i * tick;
         char text[24];
