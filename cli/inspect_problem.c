@@ -4,16 +4,27 @@
 #include "inspect.h"
 #include "peak.h"
 
-// A table knows sizes and no types, so each buffer is listed as a vector of bytes.
-static json_t *list_tensors(const tsw_table *table) {
-    json_t *list = json_array();
+// A table knows sizes and no types, so each buffer is listed as a vector of bytes. They are printed
+// one by one, since a tree of a million would take a gigabyte.
+static int print_json(const tsw_table *table, uint64_t bound, int64_t step) {
+    json_t *summary = cli_json_peak(table, bound, step);
+    if (!summary) return cli_fail("out of memory");
+    (void)putchar('{');
+    (void)json_dumpf(summary, stdout, JSON_EMBED);
+    json_decref(summary);
+    (void)fputs(", \"tensors\": [", stdout);
     for (uint32_t i = 0; i < table->problem.buffer_count; i++) {
-        tsw_spec spec = tsw_spec_make(table->problem.names[i], TSW_U8,
-                                      TSW_SHAPE((int64_t)table->problem.buffers[i].size_bytes));
-        spec.io = TSW_INTERNAL;
-        json_array_append_new(list, cli_json_spec(&spec));
+        json_t *name = cli_json_text(table->problem.names[i]);
+        if (!name) return cli_fail("out of memory");
+        (void)fputs(i ? ", {\"name\": " : "{\"name\": ", stdout);
+        (void)json_dumpf(name, stdout, JSON_ENCODE_ANY);
+        json_decref(name);
+        printf(", \"dtype\": \"%s\", \"shape\": [%" PRIu64 "], \"io\": \"%s\"}",
+               tsw_dtype_name(TSW_U8), table->problem.buffers[i].size_bytes,
+               tsw_io_name(TSW_INTERNAL));
     }
-    return list;
+    (void)puts("]}");
+    return CLI_DONE;
 }
 
 static void print_rows(const tsw_table *table, uint64_t bound, int64_t step) {
@@ -53,9 +64,7 @@ int cli_inspect_problem(const char *path, const tsw_file *file, bool json) {
     if (cli_read_table(path, file->data, file->size, &table, &bound, &step, &error) != TSW_OK) {
         exit_status = cli_report(&error);
     } else if (json) {
-        json_t *object = cli_json_peak(table, bound, step);
-        json_object_set_new(object, "tensors", list_tensors(table));
-        exit_status = cli_print_json(object);
+        exit_status = print_json(table, bound, step);
     } else {
         print_rows(table, bound, step);
     }
