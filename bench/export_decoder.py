@@ -1,4 +1,4 @@
-"""Exports a Hugging Face decoder with its cache: export_decoder.py optimum|genai FOLDER OUT."""
+"""Exports a Hugging Face decoder with its cache: export_decoder.py FOLDER OUT optimum|genai."""
 
 import functools
 import runpy
@@ -6,7 +6,7 @@ import sys
 
 import torch  # First, so that everything after it gets this environment's C++ library.
 
-exporter, source, target = sys.argv[1:]
+source, target, exporter = sys.argv[1:]
 if exporter == "optimum":
     from optimum.exporters.onnx import main_export
 

@@ -1,12 +1,12 @@
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/arith.h"
 #include "base/error.h"
 #include "runner/generator.h"
 #include "runner/runner.h"
 #include "runner/state_pairs.h"
+#include "system/clock.h"
 
 static const char *const feed_names[FEED_COUNT] = {"input_ids",        "attention_mask",
                                                    "position_ids",     "cache_position",
@@ -144,11 +144,7 @@ static int64_t pick_greatest(const tsw_tensor *logits) {
     return best;
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
+static double now(void) { return tsw_clock_seconds(CLOCK_MONOTONIC); }
 
 static tsw_status check_id(const tsw_generator *g, int64_t id, tsw_error *error) {
     if (id >= 0 && (id <= INT32_MAX || g->feeds[FEED_IDS].dtype == TSW_I64)) return TSW_OK;
