@@ -81,9 +81,7 @@ static void set_input(char *name) {
         return;
     }
     api->ReleaseValue(feeds[i]);
-    ORT(CreateTensorWithDataAsOrtValue(memory, tsw_span_address(input->storage),
-                                       tsw_tensor_bytes(input), input->shape.dims,
-                                       input->shape.rank, input->dtype, &feeds[i]));
+    check(tsw_ort_wrap(api, memory, input, &feeds[i], &error));
 }
 
 static void run(void) {

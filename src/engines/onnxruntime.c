@@ -111,16 +111,11 @@ void tsw_ort_release_outputs(tsw_engine *engine) {
 }
 
 static tsw_status make_value(ort_engine *self, ort_tensor *tensor, tsw_error *error) {
-    static const max_align_t nothing;
-    const OrtApi *api = self->model.library.api;
     const tsw_spec *spec = &tensor->about.spec;
     if (!tensor->shaped && tsw_spec_shape(spec, &tensor->shape, NULL) != TSW_OK)
         return TSW_FAIL(error, TSW_ERR_STATE, "\"%s\" has an address but no shape", spec->name);
-    // An output without an address would be taken for one that is not bound.
-    void *data = tensor->storage.handle ? tsw_span_address(tensor->storage) : (void *)&nothing;
-    return TSW_ORT(CreateTensorWithDataAsOrtValue(
-        self->model.memory, data, (size_t)tensor->storage.bytes, tensor->shape.dims,
-        (size_t)tensor->shape.rank, (ONNXTensorElementDataType)spec->dtype, &tensor->value));
+    tsw_tensor view = {.storage = tensor->storage, .shape = tensor->shape, .dtype = spec->dtype};
+    return tsw_ort_wrap(self->model.library.api, self->model.memory, &view, &tensor->value, error);
 }
 
 static tsw_status gather_arguments(ort_engine *self, tsw_error *error) {
@@ -195,7 +190,7 @@ static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_vie
     TSW_ORT_TRY(GetTensorMutableData(value, &data));
     tsw_status status = tsw_shape_init(&shape, dims, rank, error);
     if (status != TSW_OK) return TSW_FAIL_IN(error, status, "output \"%s\"", name);
-    return tsw_tensor_wrap(out_view, name, (tsw_dtype)type, shape, data, error);
+    return tsw_tensor_wrap(out_view, name, tsw_ort_dtype(type), shape, data, error);
 }
 
 // Leaves the dtype TSW_DTYPE_NONE unless `type` is a tensor that we can describe.
@@ -213,7 +208,7 @@ static tsw_status read_type(const OrtApi *api, const OrtTypeInfo *type, tsw_spec
     TSW_ORT_TRY(GetDimensionsCount(tensor, &rank));
     if (rank > TSW_MAX_RANK) return TSW_OK;
     TSW_ORT_TRY(GetDimensions(tensor, dims, rank));
-    spec->dtype = tsw_dtype_from_code((int32_t)element, TSW_DTYPE_ONNX);
+    spec->dtype = tsw_ort_dtype(element);
     spec->rank = api->TensorTypeAndShape_HasShape(tensor) ? (int32_t)rank : TSW_ANY;
     for (size_t i = 0; i < rank; i++) spec->dims[i].extent = TSW_MAX(dims[i], TSW_ANY);
     return TSW_OK;

@@ -39,6 +39,41 @@ tsw_status tsw_ort_library_load(tsw_ort_library *library, const char *path, tsw_
     return TSW_OK;
 }
 
+// ONNX Runtime numbers its types as ONNX does, but for these, which it added in another order.
+static const tsw_dtype from_24[] = {TSW_U2, TSW_I2, TSW_F8E8M0};
+
+tsw_dtype tsw_ort_dtype(ONNXTensorElementDataType type) {
+    if (type < 24) return tsw_dtype_from_code((int32_t)type, TSW_DTYPE_ONNX);
+    return type - 24u < TSW_LENGTH(from_24) ? from_24[type - 24] : TSW_DTYPE_NONE;
+}
+
+tsw_status tsw_ort_wrap(const OrtApi *api, const OrtMemoryInfo *memory, const tsw_tensor *tensor,
+                        OrtValue **out_value, tsw_error *error) {
+    static const max_align_t nothing;
+    // An output without an address would be taken for one that is not bound.
+    void *data = tensor->storage.handle ? tsw_span_address(tensor->storage) : (void *)&nothing;
+    // Version 1.24 reports those types by its own numbers but takes them by ONNX's, so each number
+    // is tried until one gives the right type.
+    bool plain = tensor->dtype < 24;
+    for (uint32_t code = TSW_MIN(tensor->dtype, 24); code < 24 + TSW_LENGTH(from_24); code++) {
+        ONNXTensorElementDataType made;
+        const int64_t *dims;
+        size_t rank;
+        tsw_status status = TSW_ORT(CreateTensorWithDataAsOrtValue(
+            memory, data, (size_t)tensor->storage.bytes, tensor->shape.dims,
+            (size_t)tensor->shape.rank, (ONNXTensorElementDataType)code, out_value));
+        if (plain) return status;
+        if (status != TSW_OK) continue;
+        status =
+            TSW_ORT(GetTensorElementTypeAndShapeDataReference(*out_value, &made, &dims, &rank));
+        if (status == TSW_OK && tsw_ort_dtype(made) == tensor->dtype) return TSW_OK;
+        api->ReleaseValue(*out_value);
+        *out_value = NULL;
+    }
+    return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "this ONNX Runtime does not take %s",
+                    tsw_dtype_name(tensor->dtype));
+}
+
 tsw_status tsw_ort_status(const OrtApi *api, OrtStatus *result, tsw_error *error) {
     if (!result) return TSW_OK;
     const char *message = api->GetErrorMessage(result);

@@ -4,7 +4,7 @@
 
 #include <onnxruntime_c_api.h>
 
-#include "tenstow/status.h"
+#include "tenstow/tensor.h"
 
 // The version of the C API that we use, whichever header we are built with.
 enum { TSW_ORT_API_VERSION = 24 };
@@ -25,6 +25,12 @@ typedef struct tsw_ort_library {
 
 // `path` may be NULL: see tsw_ort_options. The library is never unloaded.
 tsw_status tsw_ort_library_load(tsw_ort_library *library, const char *path, tsw_error *error);
+
+// A value that views the bytes of `tensor`.
+tsw_status tsw_ort_wrap(const OrtApi *api, const OrtMemoryInfo *memory, const tsw_tensor *tensor,
+                        OrtValue **out_value, tsw_error *error);
+
+tsw_dtype tsw_ort_dtype(ONNXTensorElementDataType type); // TSW_DTYPE_NONE if we have no such type.
 
 // Turns a result of the API, which it frees, into ours.
 tsw_status tsw_ort_status(const OrtApi *api, OrtStatus *result, tsw_error *error);

@@ -25,18 +25,17 @@ static tsw_status share(tsw_tables *self, const OrtApi *api, const OrtMemoryInfo
                         const tsw_ort_model *model, const tsw_value *table,
                         OrtSessionOptions *settings, tsw_error *error) {
     size_t offset = (size_t)((const char *)table->data - (const char *)model->file.data);
-    tsw_shape shape;
+    tsw_tensor view = {.dtype = table->spec.dtype};
     if (offset >= model->file.size) return TSW_OK;
     if (!TSW_ORT_LOADS_MISALIGNED && offset % tsw_dtype_alignment(table->spec.dtype)) return TSW_OK;
-    TSW_TRY(tsw_spec_shape(&table->spec, &shape, error));
+    TSW_TRY(tsw_spec_shape(&table->spec, &view.shape, error));
     if (!self->file.data) TSW_TRY(tsw_file_open(&self->file, model->path, &self->allocator, error));
     if (self->file.size != model->file.size)
         return TSW_FAIL(error, TSW_ERR_IO, "the file changed while it was being read");
     if (!TSW_PUSH(&self->allocator, self->values, NULL)) return tsw_no_memory(error);
     OrtValue **value = &self->values.items[self->values.count - 1];
-    TSW_ORT_TRY(CreateTensorWithDataAsOrtValue(
-        memory, (char *)self->file.data + offset, (size_t)table->data_bytes, shape.dims,
-        (size_t)shape.rank, (ONNXTensorElementDataType)table->spec.dtype, value));
+    view.storage = (tsw_span){(void *)self->file.data, offset, table->data_bytes};
+    TSW_TRY(tsw_ort_wrap(api, memory, &view, value, error));
     return TSW_ORT(AddInitializer(settings, table->spec.name, *value));
 }
 
