@@ -1,0 +1,1 @@
+target_link_options(builder_random_graphs PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
