@@ -52,12 +52,12 @@ def corpus():
 
 @pytest.fixture(scope="session")
 def system_tool():
-    """Finds a program from a Debian package. Without it a test skips, or in CI fails."""
+    """Finds a Debian package's program, or file by its path. Without it: a skip, or in CI a failure."""
 
     def find(name):
-        if path := shutil.which(name):
+        if path := shutil.which(name, os.F_OK):
             return Path(path)
         assert not os.environ.get("TENSTOW_NO_SKIP"), f"{name} is not installed"
-        pytest.skip(f"{name} is not installed")
+        pytest.skip(f"{name} is not installed: see .ci/packages")
 
     return find

@@ -1,0 +1,8 @@
+# A toolchain file for the core alone: cmake --toolchain cmake/cortex-m4.cmake -B build/m4
+set(CMAKE_SYSTEM_NAME Generic)
+set(CMAKE_SYSTEM_PROCESSOR arm)
+set(CMAKE_C_COMPILER arm-none-eabi-gcc)
+set(CMAKE_C_FLAGS_INIT "-mcpu=cortex-m4 -mthumb")
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+set(CMAKE_BUILD_TYPE MinSizeRel CACHE STRING "")
+set(TENSTOW_HOSTED OFF CACHE BOOL "")

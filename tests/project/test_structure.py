@@ -1,0 +1,82 @@
+"""The layer order, and headers that stand alone."""
+
+import re
+
+import pytest
+
+from support.paths import ROOT
+from support.shell import run
+
+LAYERS = re.findall(
+    r"\w+",
+    " ".join(re.findall(r"tenstow_layers ([a-z ]+)\)", (ROOT / "cmake/library.cmake").read_text())),
+)
+CORE = LAYERS[: LAYERS.index("builder") + 1]
+HEADERS = sorted((ROOT / "include/tenstow").glob("*.h"))
+STANDARD = {"ctype", "float", "inttypes", "limits", "math", "stdarg", "stdbool", "stddef"}
+STANDARD |= {"stdint", "stdio", "stdlib", "string", "time"}
+
+
+def includes(path):
+    return re.findall(r'^#include "(\w+)/([^"]+)"', path.read_text(), re.M)
+
+
+def layer_of_each_header():
+    """A public header belongs to the last layer that defines a function of its, or of one that it
+    includes."""
+    defined = {}
+    for index, layer in enumerate(LAYERS):
+        for path in (ROOT / "src" / layer).rglob("*.c"):
+            defined |= dict.fromkeys(
+                re.findall(r"^\w[^(;]*\b(tsw_\w+)\(", path.read_text(), re.M), index
+            )
+
+    def layer(path):
+        declared = re.findall(r"^TSW_API[^(]*\b(tsw_\w+)\(", path.read_text(), re.M)
+        below = [layer(path.parent / name) for _, name in includes(path)]
+        return max([defined[name] for name in declared] + below + [0])
+
+    return {path.name: layer(path) for path in HEADERS}
+
+
+def test_every_folder_is_a_layer():
+    assert sorted(LAYERS) == sorted(path.name for path in (ROOT / "src").iterdir())
+
+
+def test_no_include_goes_against_the_layer_order():
+    public = layer_of_each_header()
+    wrong = [
+        f"{path.relative_to(ROOT)} includes {folder}/{name}"
+        for index, layer in enumerate(LAYERS)
+        for path in (ROOT / "src" / layer).rglob("*.[ch]")
+        for folder, name in includes(path)
+        if (public[name] if folder == "tenstow" else LAYERS.index(folder)) > index
+    ]
+    assert wrong == []
+
+
+def test_the_umbrella_header_has_exactly_the_core():
+    public = layer_of_each_header()
+    core = {name for name, index in public.items() if index < len(CORE)} - {"tenstow.h"}
+    assert {name for _, name in includes(ROOT / "include/tenstow/tenstow.h")} == core
+
+
+def test_the_core_includes_only_standard_c():
+    for layer in CORE:
+        for path in (ROOT / "src" / layer).rglob("*.[ch]"):
+            text = re.sub(r"#ifdef TSW_HOSTED.*?#(else|endif)", "", path.read_text(), flags=re.S)
+            assert set(re.findall(r"#include <(.+)\.h>", text)) <= STANDARD, path
+
+
+def test_the_front_ends_use_only_public_headers():
+    paths = [
+        path for folder in ("cli", "examples", "python") for path in (ROOT / folder).rglob("*.[ch]")
+    ]
+    assert {folder for path in paths for folder, _ in includes(path)} == {"tenstow"}
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("compiler", [["cc", "-xc", "-std=c11"], ["c++", "-xc++", "-std=c++11"]])
+def test_each_header_compiles_alone(compiler):
+    flags = ["-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{ROOT}/include"]
+    assert run(*compiler, *flags, *HEADERS) == ""
