@@ -2,48 +2,68 @@
 
 ENV := $(CURDIR)/.conda
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+# Stamps named by the file's contents, so that a checkout which only touches it remakes nothing.
+SUM := $(firstword $(shell cksum environment.yml))
+TOOLS := $(ENV)/.tools-$(SUM)
+PEERS := $(ENV)/.peers-$(SUM)
 JOBS ?= $(shell nproc)
 export PATH := $(ENV)/bin:$(PATH)
 export CONDA_PREFIX := $(ENV)
+MAKEFLAGS += --no-print-directory
 export OCL_ICD_VENDORS := $(ENV)/etc/OpenCL/vendors
 
-.PHONY: all configure demo test lint format bench clean
+.PHONY: all configure demo test lint format bench sanitize fuzz clean
 
 all: configure
 	cmake --build build -j $(JOBS)
 
-configure: $(ENV)/.tools
+configure: $(TOOLS)
 	cmake -S . -B build -G Ninja --log-level=WARNING -DTENSTOW_TESTS=ON -DTENSTOW_WERROR=ON \
-	    -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+	    -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DTENSTOW_PYTHON=$$(test -x $(ENV)/bin/cython && echo ON || echo OFF)
 
 demo: all
 	python examples/demo.py
 
-test: all $(ENV)/.peers
+test: $(PEERS)
+	$(MAKE) all
 	ctest --test-dir build -j $(JOBS) --output-on-failure
 	python -m pytest -n $(JOBS) --dist loadfile
 
+# The tests again under ASan and UBSan, with line coverage, and then the threaded ones under TSan.
+sanitize: $(PEERS)
+	.ci/sanitize
+
+# Needs clang 19 with libFuzzer. make fuzz FUZZ_SECONDS=600 FUZZ_TARGETS=onnx
+FUZZ_SECONDS ?= 10
+fuzz: $(PEERS)
+	CC=clang-19 cmake -S . -B build/fuzz -G Ninja --log-level=WARNING -DTENSTOW_TESTS=ON \
+	    -DCMAKE_BUILD_TYPE=RelWithDebInfo -DTENSTOW_SANITIZE=fuzzer-no-link,address,undefined
+	cmake --build build/fuzz -j $(JOBS) --target $(patsubst fuzz/seeds_%.py,fuzz_%,$(wildcard fuzz/seeds_*.py))
+	python fuzz/run.py build/fuzz $(FUZZ_TARGETS) --seconds $(FUZZ_SECONDS)
+
 # FILES narrows either to some files.
-lint format: configure $(ENV)/.peers
+lint format: $(PEERS)
+	$(MAKE) configure
 	.ci/lint $(if $(filter format,$@),--fix) $(FILES)
 
 # BENCH names some of bench/bench_*.py: make bench BENCH="plan fit".
 BENCH ?= $(patsubst bench/bench_%.py,%,$(wildcard bench/bench_*.py))
-bench: all $(ENV)/.peers
+bench: $(PEERS)
+	$(MAKE) all
 	set -e; for name in $(BENCH); do PYTHONPATH=tests python bench/bench_$$name.py; done
 
 clean:
 	rm -rf build
 
-$(ENV)/.tools: environment.yml
+$(TOOLS):
 	@test -n "$(CONDA)" || { echo "make needs micromamba, mamba or conda on PATH" >&2; exit 1; }
 	rm -rf $(ENV)
 	mkdir -p .cache
-	sed '/- pip:/,$$d' $< > .cache/tools.yml
+	sed '/- pip:/,$$d' environment.yml > .cache/tools.yml
 	$(CONDA) env create --quiet --yes --prefix $(ENV) --file .cache/tools.yml
 	touch $@
 
-$(ENV)/.peers: $(ENV)/.tools
+$(PEERS): $(TOOLS)
 	mkdir -p .cache
 	sed -n '/- pip:/,$$s/^      - //p' environment.yml > .cache/peers.txt
 	python -m pip install --quiet -r .cache/peers.txt

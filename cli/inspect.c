@@ -1,10 +1,9 @@
 #include "inspect.h"
 
-#include <string.h>
-
 #include "tenstow/format.h"
 #include "tenstow/npy.h"
 #include "tenstow/registry_json.h"
+#include "tenstow/table.h"
 
 #pragma weak cli_inspect_onnx
 #pragma weak cli_inspect_tflite
@@ -32,10 +31,6 @@ static int inspect_array(const char *path, const tsw_file *file, bool json) {
     return cli_list_specs(&spec, 1, json, NULL);
 }
 
-static bool mentions(const tsw_file *file, const char *text) {
-    return memmem(file->data, file->size, text, strlen(text)) != NULL;
-}
-
 static int inspect(const char *path, const tsw_file *file, bool json, const char *export_dir) {
     tsw_format format;
     tsw_error error;
@@ -49,8 +44,8 @@ static int inspect(const char *path, const tsw_file *file, bool json, const char
     case TSW_FORMAT_LOG: return cli_inspect_log(path, file, json, export_dir);
     case TSW_FORMAT_CSV: return cli_inspect_problem(path, file, json);
     case TSW_FORMAT_JSON:
-        if (mentions(file, "\"tensors\"")) return inspect_registry(path, file, json);
-        if (mentions(file, "\"buffers\"")) return cli_inspect_problem(path, file, json);
+        if (tsw_table_is_json(file->data, file->size)) return cli_inspect_problem(path, file, json);
+        if (tsw_registry_is_json(file->data, file->size)) return inspect_registry(path, file, json);
         return cli_inspect_specs(path, file, json);
     default: return inspect_array(path, file, json);
     }

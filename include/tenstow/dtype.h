@@ -50,7 +50,7 @@ enum {
 // The systems that number or name element types.
 typedef uint32_t tsw_dtype_system;
 enum {
-    TSW_DTYPE_ONNX = 0,     // TensorProto.DataType, and ONNX Runtime's enum.
+    TSW_DTYPE_ONNX = 0,     // TensorProto.DataType.
     TSW_DTYPE_TENSORRT = 1, // nvinfer1::DataType.
     TSW_DTYPE_TFLITE = 2,   // TensorType.
     TSW_DTYPE_DLPACK = 3,   // DLDataType's code times 256, plus its bits.

@@ -6,6 +6,9 @@
 
 TSW_BEGIN_DECLS
 
+// Whether some JSON is meant as a registry, however broken, rather than a plan or a list of specs.
+TSW_API bool tsw_registry_is_json(const void *data, size_t size);
+
 // A key that it does not know is an error, as is a version newer than this library's.
 TSW_API tsw_status tsw_registry_from_json(const void *data, size_t size,
                                           const tsw_allocator *allocator,

@@ -112,6 +112,20 @@ static tsw_status read_registry(tsw_registry *registry, json_t *root, tsw_error 
     return read_list(registry, state, "state", read_state, error);
 }
 
+// Whether `quoted` occurs before a colon. Inside a string its quotes would be escaped.
+static bool has_key(const char *text, size_t size, const char *quoted) {
+    const char *end = text + size;
+    while ((text = memmem(text, (size_t)(end - text), quoted, strlen(quoted)))) {
+        for (text += strlen(quoted); text < end && (unsigned char)*text <= ' ';) text++;
+        if (text < end && *text == ':') return true;
+    }
+    return false;
+}
+
+bool tsw_registry_is_json(const void *data, size_t size) {
+    return has_key(data, size, "\"tensors\"") || has_key(data, size, "\"symbols\"");
+}
+
 tsw_status tsw_registry_from_json(const void *data, size_t size, const tsw_allocator *allocator,
                                   tsw_registry **out_registry, tsw_error *error) {
     *out_registry = NULL;
