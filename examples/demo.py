@@ -12,7 +12,7 @@ from contender import MIB, Contender  # noqa: E402
 from support.encoder import encoder_inputs, save_encoder  # noqa: E402
 from support.paths import BUILD  # noqa: E402
 
-BATCH, TOKENS, WORDS = 16, 256, 8000
+BATCH, TOKENS, WORDS = 12, 256, 8000
 CONTENDERS = {
     "ONNX Runtime, defaults": ["default"],
     "ONNX Runtime, memory pattern off": ["tuned"],
@@ -29,12 +29,11 @@ def show_command(model: Path) -> None:
 
 
 def compare(model: Path) -> bool:
-    print(f"\n{'Each in a process of its own':34}{'peak memory':>14}{'third run':>12}  output")
+    print(f"\n{'Each in a process of its own':34}{'peak memory':>14}{'second run':>12}  output")
     hashes = []
     for label, (engine, *options) in CONTENDERS.items():
         contender = Contender(engine, model, 0, *options)
         contender.run(encoder_inputs(BATCH, TOKENS, WORDS))
-        contender.run()
         last = contender.run()
         contender.close()
         hashes.append(last.hash)

@@ -32,7 +32,8 @@ typedef struct tsw_runner_options {
     uint64_t budget_bytes;
 
     // Take turns with this runner in one arena: to run while it runs is TSW_ERR_BUSY. Outputs stay
-    // valid through each other's runs, and the runners may be destroyed in any order.
+    // valid through each other's runs, and the runners may be destroyed in any order. The arena
+    // keeps the allocator of the first.
     tsw_runner *share_arena;
 
     // Pairs beyond those with the usual names, as "OUTPUT=INPUT", ending in NULL. See state.h.

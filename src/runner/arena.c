@@ -24,7 +24,7 @@ typedef struct piece {
 // What partners share. All but the pool and the atomics belongs to the one whose turn it is.
 typedef struct commons {
     tsw_allocator allocator;
-    tsw_pool *pool;
+    tsw_host_pool *pool;
     atomic_uint members;
     atomic_bool taken;
     char *block; // The arena. Each piece that outlives its run holds a count of it.
@@ -121,7 +121,7 @@ static void *spill(tsw_arena *self, size_t bytes) {
         drain(shared);
         self->drained = true;
     }
-    return tsw_pool_allocate(shared->pool, bytes);
+    return tsw_host_pool_allocate(shared->pool, bytes);
 }
 
 static bool is_planned_step(const tsw_arena *self, size_t record) {
@@ -141,7 +141,7 @@ static void *allocate_in_run(tsw_arena *self, size_t bytes) {
         address = self->shared->block + slot->offset;
     } else {
         bool outside = slot && slot->offset == TSW_OUTSIDE;
-        address = outside ? tsw_pool_allocate(self->shared->pool, bytes) : spill(self, bytes);
+        address = outside ? tsw_host_pool_allocate(self->shared->pool, bytes) : spill(self, bytes);
         if (!address || self->lost_track) return address;
         *tsw_block_tag(address) = (uint32_t)index;
     }
@@ -153,7 +153,7 @@ static void *allocate_in_run(tsw_arena *self, size_t bytes) {
 void *tsw_arena_allocate(tsw_arena *arena, size_t bytes) {
     pthread_mutex_lock(&arena->lock);
     void *address = arena->running ? allocate_in_run(arena, bytes)
-                                   : tsw_pool_allocate(arena->shared->pool, bytes);
+                                   : tsw_host_pool_allocate(arena->shared->pool, bytes);
     pthread_mutex_unlock(&arena->lock);
     return address;
 }
@@ -249,11 +249,11 @@ static tsw_status prepare(tsw_arena *self, tsw_error *error) {
     if (bytes <= shared->bytes && (has_partner || bytes >= shared->bytes - shared->bytes / 8))
         return TSW_OK;
     retire(shared);
-    if (bytes && !(shared->block = tsw_pool_allocate(shared->pool, bytes)))
+    if (bytes && !(shared->block = tsw_host_pool_allocate(shared->pool, bytes)))
         return TSW_FAIL(error, TSW_ERR_NO_MEMORY, "out of memory for an arena of %s bytes",
                         TSW_COUNT(bytes));
     shared->bytes = bytes;
-    tsw_pool_trim(shared->pool);
+    tsw_host_pool_trim(shared->pool);
     return TSW_OK;
 }
 
@@ -303,7 +303,7 @@ static void learn(tsw_arena *self) {
         return;
     }
     replan(self, was_outgrown);
-    tsw_pool_trim(self->shared->pool);
+    tsw_host_pool_trim(self->shared->pool);
 }
 
 void tsw_arena_end(tsw_arena *arena, bool complete, tsw_runner_stats *stats) {
@@ -332,7 +332,7 @@ void tsw_arena_forget(tsw_arena *arena, tsw_runner_stats *stats) {
 
 void tsw_arena_give_back(tsw_arena *arena) {
     retire(arena->shared);
-    tsw_pool_trim(arena->shared->pool);
+    tsw_host_pool_trim(arena->shared->pool);
 }
 
 bool tsw_arena_adopt(const tsw_arena *arena, tsw_tensor *view) {
@@ -340,7 +340,7 @@ bool tsw_arena_adopt(const tsw_arena *arena, tsw_tensor *view) {
     for (size_t i = arena->survivors.count; i-- > 0;) {
         const survivor *kept = &arena->survivors.items[i];
         if ((uintptr_t)address - (uintptr_t)kept->address >= kept->bytes) continue;
-        view->memory = tsw_pool_memory(arena->shared->pool);
+        view->memory = tsw_host_pool_memory(arena->shared->pool);
         view->storage.handle = kept->block;
         view->storage.offset = (uint64_t)(address - kept->block);
         return true;
@@ -360,7 +360,7 @@ void tsw_arena_end_turn(tsw_arena *arena) {
 
 const tsw_layout *tsw_arena_layout(const tsw_arena *arena) { return &arena->layout; }
 
-tsw_pool *tsw_arena_pool(const tsw_arena *arena) { return arena->shared->pool; }
+tsw_host_pool *tsw_arena_pool(const tsw_arena *arena) { return arena->shared->pool; }
 
 tsw_status tsw_arena_create(tsw_arena *partner, const tsw_allocator *allocator,
                             tsw_arena **out_arena, tsw_error *error) {
@@ -370,7 +370,7 @@ tsw_status tsw_arena_create(tsw_arena *partner, const tsw_allocator *allocator,
     self->shared = partner ? partner->shared : TSW_NEW(allocator, commons, 1);
     if (!partner && self->shared) {
         self->shared->allocator = self->allocator;
-        self->shared->pool = tsw_pool_create(allocator);
+        self->shared->pool = tsw_host_pool_create(allocator);
     }
     if (!self->shared || !self->shared->pool) {
         tsw_free(allocator, self->shared);
@@ -388,7 +388,7 @@ void tsw_arena_destroy(tsw_arena *arena) {
     commons *shared = arena->shared;
     if (atomic_fetch_sub(&shared->members, 1) == 1) {
         retire(shared);
-        tsw_pool_close(shared->pool);
+        tsw_host_pool_close(shared->pool);
         tsw_free(&shared->allocator, shared->pieces.items);
         tsw_free(&shared->allocator, shared);
     }

@@ -45,6 +45,6 @@ void tsw_arena_forget(tsw_arena *arena, tsw_runner_stats *stats); // Drops the p
 void tsw_arena_give_back(tsw_arena *arena);                       // Its pages. Only within a turn.
 
 const tsw_layout *tsw_arena_layout(const tsw_arena *arena);
-tsw_pool *tsw_arena_pool(const tsw_arena *arena);
+tsw_host_pool *tsw_arena_pool(const tsw_arena *arena);
 
 #endif

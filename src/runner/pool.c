@@ -18,14 +18,14 @@ enum {
 };
 
 typedef struct header {
-    tsw_pool *pool;
+    tsw_host_pool *pool;
     void *start;         // What the allocator returned. NULL for pages.
     size_t mapped_bytes; // From the header on.
     atomic_uint count;
     uint32_t tag;
 } header;
 
-struct tsw_pool {
+struct tsw_host_pool {
     tsw_memory memory;
     pthread_mutex_t lock;
     size_t page_bytes;
@@ -38,14 +38,14 @@ struct tsw_pool {
 
 static header *header_of(const void *block) { return (header *)((char *)block - HEADER_BYTES); }
 
-static header *take_spare(tsw_pool *pool, uint32_t index) {
+static header *take_spare(tsw_host_pool *pool, uint32_t index) {
     header *spare = pool->spares[index];
     pool->spares[index] = pool->spares[--pool->spare_count];
     pool->spare_bytes -= spare->mapped_bytes;
     return spare;
 }
 
-static void shed_spares(tsw_pool *pool, size_t kept_bytes) {
+static void shed_spares(tsw_host_pool *pool, size_t kept_bytes) {
     while (pool->spare_bytes > kept_bytes) {
         header *spare = take_spare(pool, 0);
         munmap(spare, spare->mapped_bytes);
@@ -56,7 +56,7 @@ static size_t distance(size_t a, size_t b) { return a > b ? a - b : b - a; }
 
 // Touching a new page costs more than most operators spend on it, so this prefers a spare of the
 // right size, and resizes the nearest before it lets one go.
-static header *take_pages(tsw_pool *pool, size_t bytes) {
+static header *take_pages(tsw_host_pool *pool, size_t bytes) {
     uint32_t nearest = 0;
     for (uint32_t i = 1; i < pool->spare_count; i++)
         if (distance(pool->spares[i]->mapped_bytes, bytes) <=
@@ -87,7 +87,7 @@ static header *take_pages(tsw_pool *pool, size_t bytes) {
     return head;
 }
 
-static header *take_bytes(tsw_pool *pool, size_t bytes) {
+static header *take_bytes(tsw_host_pool *pool, size_t bytes) {
     char *start = tsw_realloc(&pool->memory.allocator, NULL, bytes + TSW_ORT_ALIGNMENT, 1);
     if (!start) return NULL;
     header *head = (header *)(start + -(uintptr_t)start % TSW_ORT_ALIGNMENT);
@@ -95,7 +95,7 @@ static header *take_bytes(tsw_pool *pool, size_t bytes) {
     return head;
 }
 
-void *tsw_pool_allocate(tsw_pool *pool, uint64_t bytes) {
+void *tsw_host_pool_allocate(tsw_host_pool *pool, uint64_t bytes) {
     if (bytes > PTRDIFF_MAX / 2) return NULL;
     size_t total = HEADER_BYTES + (size_t)bytes + TSW_ORT_ALIGNMENT;
     pthread_mutex_lock(&pool->lock);
@@ -111,7 +111,7 @@ void *tsw_pool_allocate(tsw_pool *pool, uint64_t bytes) {
 }
 
 // Also unlocks the pool.
-static void drop_user(tsw_pool *pool) {
+static void drop_user(tsw_host_pool *pool) {
     if (pool->closed) shed_spares(pool, 0);
     bool last = --pool->users == 0;
     pthread_mutex_unlock(&pool->lock);
@@ -129,7 +129,7 @@ void tsw_block_release(void *block) {
     if (!block) return;
     header *head = header_of(block);
     if (atomic_fetch_sub_explicit(&head->count, 1, memory_order_acq_rel) != 1) return;
-    tsw_pool *pool = head->pool;
+    tsw_host_pool *pool = head->pool;
     pthread_mutex_lock(&pool->lock);
     pool->live_bytes -= head->mapped_bytes;
     if (head->start) {
@@ -160,7 +160,7 @@ void tsw_block_discard(void *block, uint64_t begin, uint64_t end) {
 
 static tsw_status memory_allocate(const tsw_memory *memory, uint64_t bytes, tsw_span *out_span,
                                   tsw_error *error) {
-    *out_span = (tsw_span){tsw_pool_allocate((tsw_pool *)memory, bytes), 0, bytes};
+    *out_span = (tsw_span){tsw_host_pool_allocate((tsw_host_pool *)memory, bytes), 0, bytes};
     if (out_span->handle) return TSW_OK;
     return TSW_FAIL(error, TSW_ERR_NO_MEMORY, "out of memory for %s bytes", TSW_COUNT(bytes));
 }
@@ -172,14 +172,14 @@ static void memory_free(const tsw_memory *memory, tsw_span span) {
 
 static const tsw_memory_ops memory_ops = {.allocate = memory_allocate, .free = memory_free};
 
-const tsw_memory *tsw_pool_memory(const tsw_pool *pool) { return &pool->memory; }
+const tsw_memory *tsw_host_pool_memory(const tsw_host_pool *pool) { return &pool->memory; }
 
-void *tsw_pool_block_of(const tsw_tensor *tensor) {
+void *tsw_host_pool_block_of(const tsw_tensor *tensor) {
     return tensor->memory && tensor->memory->ops == &memory_ops ? tensor->storage.handle : NULL;
 }
 
-tsw_pool *tsw_pool_create(const tsw_allocator *allocator) {
-    tsw_pool *pool = TSW_NEW(allocator, tsw_pool, 1);
+tsw_host_pool *tsw_host_pool_create(const tsw_allocator *allocator) {
+    tsw_host_pool *pool = TSW_NEW(allocator, tsw_host_pool, 1);
     if (!pool) return NULL;
     pool->memory = (tsw_memory){.ops = &memory_ops,
                                 .device = TSW_DEVICE_CPU,
@@ -191,14 +191,14 @@ tsw_pool *tsw_pool_create(const tsw_allocator *allocator) {
     return pool;
 }
 
-void tsw_pool_trim(tsw_pool *pool) {
+void tsw_host_pool_trim(tsw_host_pool *pool) {
     pthread_mutex_lock(&pool->lock);
     shed_spares(pool, 0);
     pool->peak_bytes = pool->live_bytes;
     pthread_mutex_unlock(&pool->lock);
 }
 
-void tsw_pool_close(tsw_pool *pool) {
+void tsw_host_pool_close(tsw_host_pool *pool) {
     if (!pool) return;
     pthread_mutex_lock(&pool->lock);
     pool->closed = true;

@@ -8,22 +8,22 @@
 
 #include "tenstow/tensor.h"
 
-typedef struct tsw_pool tsw_pool;
+typedef struct tsw_host_pool tsw_host_pool;
 
 // With an allocator of the caller's, every block comes from that. NULL when out of memory.
-tsw_pool *tsw_pool_create(const tsw_allocator *allocator);
+tsw_host_pool *tsw_host_pool_create(const tsw_allocator *allocator);
 // The pool lasts until its last block is released. Accepts NULL.
-void tsw_pool_close(tsw_pool *pool);
+void tsw_host_pool_close(tsw_host_pool *pool);
 // Gives the freed blocks back to the system.
-void tsw_pool_trim(tsw_pool *pool);
+void tsw_host_pool_trim(tsw_host_pool *pool);
 
 // A tensor on this memory has a block as its handle, and holds one count of it if it is an owner.
-const tsw_memory *tsw_pool_memory(const tsw_pool *pool);
+const tsw_memory *tsw_host_pool_memory(const tsw_host_pool *pool);
 // The block that `tensor` lies in, if it is on some pool's memory. Otherwise NULL.
-void *tsw_pool_block_of(const tsw_tensor *tensor);
+void *tsw_host_pool_block_of(const tsw_tensor *tensor);
 
 // A block as tsw_ort_heap asks, with a count of one. NULL when out of memory.
-void *tsw_pool_allocate(tsw_pool *pool, uint64_t bytes);
+void *tsw_host_pool_allocate(tsw_host_pool *pool, uint64_t bytes);
 void *tsw_block_retain(void *block);
 void tsw_block_release(void *block); // Accepts NULL.
 uint32_t tsw_block_count(const void *block);

@@ -116,7 +116,7 @@ static tsw_status load(void *context, const tsw_ort_model *model, tsw_error *err
                                  .last_logits = options->last_logits,
                                  .sweep_tables = options->split != NULL};
     TSW_TRY(tsw_ort_create(model, &settings, &runner->engine, error));
-    tsw_pool_trim(tsw_arena_pool(runner->arena));
+    tsw_host_pool_trim(tsw_arena_pool(runner->arena));
     return add_ports(runner, error);
 }
 
@@ -173,13 +173,13 @@ tsw_status tsw_runner_allocate(tsw_runner *runner, tsw_tensor *tensor, tsw_dtype
     // A tensor without bytes holds no block, and so nothing that keeps the pool alive.
     uint64_t count;
     TSW_TRY(tsw_shape_volume(&shape, &count, error));
-    const tsw_memory *memory = count ? tsw_pool_memory(tsw_arena_pool(runner->arena)) : NULL;
+    const tsw_memory *memory = count ? tsw_host_pool_memory(tsw_arena_pool(runner->arena)) : NULL;
     return tsw_tensor_allocate(tensor, NULL, dtype, shape, memory, error);
 }
 
 tsw_status tsw_runner_own(tsw_runner *runner, const tsw_tensor *view, tsw_tensor *out_owner,
                           tsw_error *error) {
-    void *block = tsw_pool_block_of(view);
+    void *block = tsw_host_pool_block_of(view);
     if (block) {
         tsw_block_retain(block);
         *out_owner = *view;
@@ -197,7 +197,7 @@ static const tsw_tensor *output_at_address(const tsw_runner *runner, const char 
         const tsw_tensor *output = &runner->ports[runner->output_ids[i]].output;
         if ((uintptr_t)address - (uintptr_t)tsw_span_address(output->storage) <
             output->storage.bytes)
-            return output;
+            return tsw_runner_output_at(runner, runner->output_ids[i]);
     }
     return NULL;
 }
@@ -214,16 +214,16 @@ static tsw_status protect(tsw_runner *runner, tsw_tensor *view, void **out_block
                           tsw_error *error) {
     char *address = tsw_span_address(view->storage);
     const tsw_tensor *source = output_at_address(runner, address);
-    char *block = source ? tsw_pool_block_of(source) : NULL;
+    char *block = source ? tsw_host_pool_block_of(source) : NULL;
     if (block) {
         tsw_arena_keep_outputs_outside(runner->arena);
         view->memory = source->memory;
         view->storage = (tsw_span){block, (uint64_t)(address - block), view->storage.bytes};
     }
-    if (!source && !tsw_pool_block_of(view)) return TSW_OK;
+    if (!source && !tsw_host_pool_block_of(view)) return TSW_OK;
     tsw_tensor owner;
     TSW_TRY(tsw_runner_own(runner, view, &owner, error));
-    *out_block = tsw_pool_block_of(&owner);
+    *out_block = tsw_host_pool_block_of(&owner);
     *view = tsw_tensor_borrow(&owner);
     return TSW_OK;
 }
@@ -327,7 +327,7 @@ static tsw_status run_with_state(tsw_runner *runner, tsw_error *error) {
         bool ran = status == TSW_OK;
         if (ran) status = run_engine(runner, error);
         if (status == TSW_OK) return tsw_state_commit(runner->state, runner->tensors, error);
-        if (!tsw_state_abort(runner->state, ran) || status != TSW_ERR_ENGINE) return status;
+        if (!tsw_state_abort(runner->state, ran) || status == TSW_ERR_CANCELLED) return status;
     }
 }
 
@@ -387,8 +387,13 @@ void tsw_runner_cancel(tsw_runner *runner) {
 }
 
 const tsw_tensor *tsw_runner_output_at(const tsw_runner *runner, uint32_t id) {
-    return id < runner->port_count && runner->ports[id].output.dtype ? &runner->ports[id].output
-                                                                     : NULL;
+    if (id >= runner->port_count || !runner->ports[id].output.dtype) return NULL;
+    const tsw_tensor *output = &runner->ports[id].output;
+    bool went_with_reset = runner->state && output->storage.bytes &&
+                           !tsw_host_pool_block_of(output) &&
+                           tsw_registry_state_partner(runner->registry, id) != TSW_NO_ID &&
+                           !tsw_state_bytes(runner->state);
+    return went_with_reset ? NULL : output;
 }
 
 const tsw_tensor *tsw_runner_output(const tsw_runner *runner, const char *name) {

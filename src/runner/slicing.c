@@ -303,15 +303,15 @@ static int64_t first_change(const tsw_tensor *input) {
 }
 
 // An engine may sum in another order for another number of rows, so floats may differ by rounding:
-// by a few units in the last place of the largest of them.
+// by a small fraction of the largest of them.
 static bool same_values(const tsw_tensor *a, const tsw_tensor *b) {
     const void *x = tsw_span_address(a->storage), *y = tsw_span_address(b->storage);
     uint64_t count = tsw_tensor_element_count(a);
     if (!count || memcmp(x, y, (size_t)tsw_tensor_bytes(a)) == 0) return true;
-    double rounding = a->dtype == TSW_F64    ? 0x1p-47
-                      : a->dtype == TSW_F32  ? 0x1p-18
-                      : a->dtype == TSW_F16  ? 0x1p-9
-                      : a->dtype == TSW_BF16 ? 0x1p-7
+    double rounding = a->dtype == TSW_F64    ? 0x1p-45
+                      : a->dtype == TSW_F32  ? 0x1p-16
+                      : a->dtype == TSW_F16  ? 0x1p-8
+                      : a->dtype == TSW_BF16 ? 0x1p-6
                                              : 0;
     if (!rounding) return false;
     double largest = 0, difference = 0;

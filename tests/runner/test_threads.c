@@ -2,7 +2,7 @@
 #include <pthread.h>
 
 #include "support/chain_model.h"
-#include "tenstow/runner.h"
+#include "tenstow/state.h"
 
 enum { ADDITIONS = 5, FACTOR = ADDITIONS + 1, X = 0, Y = 1 };
 
@@ -78,6 +78,28 @@ TEST(the_problem_is_the_verified_plan) {
                  "not an input");
     assert_null(tsw_runner_output(runner, "x"));
     assert_true(tsw_process_peak_bytes() > 1 << 20);
+    tsw_runner_destroy(runner);
+}
+
+TEST(state_that_is_taken_or_fed_back_is_copied) {
+    tsw_error error;
+    tsw_tensor taken;
+    tsw_runner *runner = open_with((tsw_runner_options){.state = (const char *[]){"y=x", NULL}});
+    tsw_state *kept = tsw_runner_state(runner);
+    float start[4] = {1, 1, 1, 1};
+    assert_ok(tsw_tensor_wrap(&taken, NULL, TSW_F32, TSW_SHAPE(1, 4), start, &error));
+    assert_ok(tsw_state_set(kept, "x", &taken, &error));
+    assert_ok(tsw_runner_run(runner, &error));
+    assert_ok(tsw_runner_take_output(runner, Y, &taken, &error));
+    for (int i = 0; i < 2; i++) assert_ok(tsw_runner_run(runner, &error));
+    assert_true(last_of(&taken) == FACTOR);
+    tsw_tensor_release(&taken);
+
+    assert_ok(tsw_runner_set_input(runner, "x", tsw_runner_output(runner, "y"), &error));
+    tsw_state_reset(kept);
+    assert_null(tsw_runner_output(runner, "y"));
+    assert_ok(tsw_runner_run(runner, &error));
+    assert_true(last_of(tsw_runner_output(runner, "y")) == FACTOR * FACTOR * FACTOR * FACTOR);
     tsw_runner_destroy(runner);
 }
 
@@ -225,6 +247,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_taken_output_is_not_copied_and_never_changes),
         cmocka_unit_test(the_problem_is_the_verified_plan),
+        cmocka_unit_test(state_that_is_taken_or_fed_back_is_copied),
         cmocka_unit_test(a_second_thread_is_refused),
         cmocka_unit_test(a_run_stops_for_its_callback_or_for_another_thread),
         cmocka_unit_test(runners_work_in_parallel_whether_or_not_they_share),

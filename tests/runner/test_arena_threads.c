@@ -94,6 +94,24 @@ TEST(a_repeated_run_is_served_whole) {
     finish(&self);
 }
 
+TEST(partners_are_served_from_the_same_bytes) {
+    engine pair[2] = {make_engine(NULL, 1)};
+    pair[1] = make_engine(pair[0].arena, 2);
+    void *served[2];
+    for (int round = 0; round < 6; round++) {
+        tsw_error error;
+        tsw_runner_stats stats = {0};
+        tsw_arena *arena = pair[round % 2].arena;
+        assert_ok(tsw_arena_begin(arena, &error));
+        tsw_arena_free(arena, served[round % 2] = tsw_arena_allocate(arena, 100 << round % 2));
+        tsw_arena_end(arena, true, &stats);
+        assert_int_equal(stats.unplanned_allocations, round < 2);
+    }
+    assert_ptr_equal(served[0], served[1]);
+    finish(&pair[0]);
+    finish(&pair[1]);
+}
+
 TEST(no_live_byte_is_handed_out_twice) {
     for (uint64_t seed = 0; seed < 12; seed++) {
         engine pair[2] = {make_engine(NULL, 2 * seed)};
@@ -164,6 +182,7 @@ TEST(the_slice_size_is_the_fastest_that_fits) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_repeated_run_is_served_whole),
+        cmocka_unit_test(partners_are_served_from_the_same_bytes),
         cmocka_unit_test(no_live_byte_is_handed_out_twice),
         cmocka_unit_test(worker_threads_may_allocate_in_any_order),
         cmocka_unit_test(a_run_too_long_to_record_is_not_planned),
