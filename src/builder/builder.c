@@ -36,11 +36,11 @@ void tsw_builder_destroy(tsw_builder *builder) {
     if (!builder) return;
     tsw_backend *backend = builder->backend;
     for (tsw_operand *operand = builder->operands; operand; operand = operand->next) {
-        if (operand->resident) tsw_pool_free(&builder->pool, &operand->tensor.storage);
-        if (operand->pooled) tsw_pool_give(&builder->pool, operand->block);
+        if (operand->resident) tsw_dynamic_free(&builder->pool, &operand->tensor.storage);
+        if (operand->pooled) tsw_dynamic_give(&builder->pool, operand->block);
         backend->entries.items[operand->index].tenure = TSW_ABSENT;
     }
-    tsw_pool_trim(&builder->pool);
+    tsw_dynamic_trim(&builder->pool);
     tsw_memory_free(builder->pool.memory, builder->arena);
     tsw_symbolic_destroy(builder->symbolic);
     tsw_region_release(&builder->region);

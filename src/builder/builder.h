@@ -23,7 +23,7 @@ typedef struct tsw_operand {
     struct tsw_operand *next;     // In order of registration.
     struct tsw_operand *parent;   // What it lies inside, at `inner_offset`.
     struct tsw_operand *relative; // A ring of its whole family.
-    tsw_pool_block *block;        // The one that it has, or last had.
+    tsw_dynamic_block *block;     // The one that it has, or last had.
     uint64_t inner_offset;
     uint64_t slot_offset, slot_bytes; // In the arena.
 } tsw_operand;
@@ -36,7 +36,7 @@ struct tsw_builder {
     bool placed; // The slots are known: at once, or with symbols after the first resolve.
     tsw_symbolic *symbolic;
     tsw_region region;
-    tsw_pool pool;
+    tsw_dynamic_pool pool;
     tsw_span arena;
     tsw_builder_options options;
     tsw_plan_options plan;

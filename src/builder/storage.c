@@ -34,7 +34,7 @@ tsw_status tsw_builder_tensor(const tsw_builder *builder, uint32_t operand,
 }
 
 static void vacate(tsw_builder *builder, tsw_operand *operand) {
-    if (operand->pooled) tsw_pool_give(&builder->pool, operand->block);
+    if (operand->pooled) tsw_dynamic_give(&builder->pool, operand->block);
     operand->pooled = operand->ready = false;
     operand->tensor.storage = (tsw_span){0};
 }
@@ -91,18 +91,19 @@ static tsw_status clear(const tsw_memory *memory, tsw_span span, tsw_error *erro
 
 tsw_status tsw_operand_house(tsw_builder *builder, tsw_operand *operand, const tsw_shape *shape,
                              tsw_error *error) {
-    tsw_pool *pool = &builder->pool;
+    tsw_dynamic_pool *pool = &builder->pool;
     tsw_tensor *tensor = &operand->tensor;
     tsw_span held = tensor->storage, kept = operand->resident ? tsw_tensor_span(tensor) : held;
     uint64_t bytes;
     TSW_TRY(tsw_shape_bytes(shape, tensor->dtype, &bytes, error));
     if (!operand->resident || bytes > held.bytes) {
         tsw_span larger;
-        TSW_TRY(tsw_pool_allocate(pool, bytes, operand->resident ? held.bytes : 0, &larger, error));
+        TSW_TRY(
+            tsw_dynamic_allocate(pool, bytes, operand->resident ? held.bytes : 0, &larger, error));
         const tsw_memory *source = operand->resident ? pool->memory : tsw_memory_cpu();
         tsw_status status = tsw_memory_finish(source, error);
         if (!status) status = tsw_memory_copy(pool->memory, larger, source, kept, error);
-        if (status || operand->resident) tsw_pool_free(pool, status ? &larger : &held);
+        if (status || operand->resident) tsw_dynamic_free(pool, status ? &larger : &held);
         TSW_TRY(status);
         tensor->storage = larger;
     }
@@ -135,7 +136,7 @@ static tsw_status resize_activation(tsw_builder *builder, tsw_operand *operand, 
         return TSW_OK;
     }
     bool stays = operand->first && !operand->last;
-    TSW_TRY(tsw_pool_take(&builder->pool, &operand->block, bytes, stays, error));
+    TSW_TRY(tsw_dynamic_take(&builder->pool, &operand->block, bytes, stays, error));
     operand->tensor.storage = operand->block->span;
     operand->pooled = operand->ready = true;
     return TSW_OK;
@@ -184,7 +185,7 @@ void tsw_builder_release(tsw_builder *builder, uint32_t operand) {
     if (found && found->pooled) vacate(builder, found);
 }
 
-void tsw_builder_trim(tsw_builder *builder) { tsw_pool_trim(&builder->pool); }
+void tsw_builder_trim(tsw_builder *builder) { tsw_dynamic_trim(&builder->pool); }
 
 // Variables and external tensors, which have no slot.
 static tsw_status resolve_others(tsw_builder *builder, const int64_t *values, tsw_error *error) {
