@@ -1,5 +1,8 @@
 #include "engines/onnxruntime_tables.h"
 
+#include <sys/mman.h>
+
+#include "base/arith.h"
 #include "base/error.h"
 #include "engines/sweeper.h"
 #include "system/clock.h"
@@ -21,6 +24,15 @@ static void find_uses(const tsw_onnx *onnx, use *uses) {
     }
 }
 
+// Reading one byte maps all of the page cache's folio around it, which can be 2 MiB, but never
+// beyond the edge of a mapping. Advice that differs from piece to piece puts edges there.
+static void cut_into_pieces(const tsw_file *file, size_t offset, size_t bytes) {
+    enum { SMALLEST_PIECE = 64 << 10, MOST_PIECES = 1024 };
+    size_t piece = (size_t)tsw_round_up(bytes / MOST_PIECES, SMALLEST_PIECE);
+    for (size_t at = offset / piece * piece; at + piece <= offset + bytes; at += 2 * piece)
+        madvise((char *)file->data + at, piece, MADV_RANDOM);
+}
+
 static tsw_status share(tsw_tables *self, const OrtApi *api, const OrtMemoryInfo *memory,
                         const tsw_ort_model *model, const tsw_value *table,
                         OrtSessionOptions *settings, tsw_error *error) {
@@ -34,6 +46,7 @@ static tsw_status share(tsw_tables *self, const OrtApi *api, const OrtMemoryInfo
         return TSW_FAIL(error, TSW_ERR_IO, "the file changed while it was being read");
     if (!TSW_PUSH(&self->allocator, self->values, NULL)) return tsw_no_memory(error);
     OrtValue **value = &self->values.items[self->values.count - 1];
+    cut_into_pieces(&self->file, offset, (size_t)table->data_bytes);
     view.storage = (tsw_span){(void *)self->file.data, offset, table->data_bytes};
     TSW_TRY(tsw_ort_wrap(api, memory, &view, value, error));
     return TSW_ORT(AddInitializer(settings, table->spec.name, *value));

@@ -47,7 +47,7 @@ def test_a_large_table_is_swept_between_slices(tool, tmp_path):
     time.sleep(0.03)  # Sweeps are this far apart at least.
     runner.run(**encoder_inputs(1, 64, words=40000))
     maps = Path(f"/proc/{tool.process.pid}/smaps").read_text()
-    assert re.findall(rf"r--p .* {path}\n(?s:.*?)Rss: +(\d+)", maps) == ["0"]
+    assert set(re.findall(rf"r--p .* {path}\n(?s:.*?)Rss: +(\d+)", maps)) == {"0"}
 
 
 COUPLED = {
