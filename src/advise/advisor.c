@@ -47,9 +47,11 @@ tsw_status tsw_advisor_open(const char *policy_path, const tsw_advisor_options *
     if (!advisor) return tsw_no_memory(error);
     advisor->allocator = tsw_allocator_keep(chosen.allocator);
     advisor->memory = tsw_memory_from_allocator(chosen.allocator, 0);
+    // Policies are small, and training may rewrite one while a build is using it.
     tsw_runner_options running = {.threads = TSW_MAX(chosen.threads, 1),
                                   .library = chosen.library,
-                                  .allocator = chosen.allocator};
+                                  .allocator = chosen.allocator,
+                                  .copy_weights = true};
     tsw_status status = tsw_runner_open(policy_path, &running, &advisor->runner, error);
     if (status == TSW_OK)
         status = tsw_pass_choose(chosen.channel, advisor->runner, &advisor->pass, error);
