@@ -36,7 +36,7 @@ static bool next_observation(tsw_log_reader *reader, tsw_log_record *record) {
 
 static int64_t first_value(const tsw_tensor *tensor) {
     const int64_t *values = tsw_tensor_data(tensor, TSW_I64, &error);
-    must(values ? TSW_OK : error.status);
+    must(values ? TSW_OK : TSW_ERR_MISMATCH);
     return *values;
 }
 

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -172,10 +173,10 @@ def compare_readers(folder: Path, channel: str, first: bytes, records: bytes) ->
     write_log(part, first, records, LOG_BYTES // 100)
     for label, more in (("inspect", []), ("--export", ["--export", folder / "out"])):
         small = mlgo.peak_bytes([TENSTOW, "inspect", part, *more])
-        seconds, peak = timed(lambda: mlgo.peak_bytes([TENSTOW, "inspect", log, *more]))  # noqa: B023
+        seconds, peak = timed(partial(mlgo.peak_bytes, [TENSTOW, "inspect", log, *more]))
         print(
-            f"{channel:9} {label:11} {seconds:.2f} s, peak {peak / 2**20:.1f} MiB"
-            f" ({small / 2**20:.1f} MiB for 10 MB)"
+            f"{channel:9} {label:11} {seconds:.2f} s, peak at most {peak / 2**20:.1f} MiB"
+            f" ({small / 2**20:.1f} MiB for a 10 MB log)"
         )
     shutil.rmtree(folder / "out")
 

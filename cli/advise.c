@@ -41,7 +41,8 @@ static int advise(tsw_advisor *advisor, const cli_arguments *arguments, const ch
         close(our_stdout);
     }
     if (received) (void)raise(received);
-    if (status == TSW_ERR_MISMATCH) return cli_fail("%s: %s", arguments->file, error.message);
+    if (status == TSW_ERR_MISMATCH || status == TSW_ERR_ENGINE)
+        return cli_fail("%s: %s", arguments->file, error.message);
     if (status != TSW_OK) return cli_fail("%s", error.message);
     if (arguments->json)
         cli_print_json(json_pack("{s:s, s:I, s:I, s:i}", "channel", tsw_advisor_channel(advisor),

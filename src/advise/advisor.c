@@ -1,6 +1,7 @@
 #include "tenstow/advisor.h"
 
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -23,6 +24,7 @@ struct tsw_advisor {
     const tsw_pass *pass;
     atomic_bool cancelled;
     _Atomic pid_t guardian; // Of the run in progress, or zero.
+    int ended;              // That run's descriptor: see tsw_job.
 };
 
 // One command, from its channel's folder to its exit status.
@@ -38,6 +40,12 @@ typedef struct session {
     tsw_advisor_result result;
 } session;
 
+// However long the policy takes, it stops once nobody is waiting for its answer.
+static bool is_awaited(void *context) {
+    const tsw_advisor *advisor = context;
+    return !advisor->cancelled && poll(&(struct pollfd){advisor->ended, POLLIN, 0}, 1, 0) <= 0;
+}
+
 tsw_status tsw_advisor_open(const char *policy_path, const tsw_advisor_options *options,
                             tsw_advisor **out_advisor, tsw_error *error) {
     *out_advisor = NULL;
@@ -51,6 +59,8 @@ tsw_status tsw_advisor_open(const char *policy_path, const tsw_advisor_options *
     tsw_runner_options running = {.threads = TSW_MAX(chosen.threads, 1),
                                   .library = chosen.library,
                                   .allocator = chosen.allocator,
+                                  .keep_going = is_awaited,
+                                  .context = advisor,
                                   .copy_weights = true};
     tsw_status status = tsw_runner_open(policy_path, &running, &advisor->runner, error);
     if (status == TSW_OK)
@@ -161,7 +171,9 @@ static tsw_status serve(session *run, tsw_error *error) {
                                         &advisor->memory, error));
         }
         if (!request.tensors) break;
-        TSW_TRY(decide(run, &request, error));
+        status = decide(run, &request, error);
+        if (status == TSW_ERR_CANCELLED) break;
+        TSW_TRY(status);
         TSW_TRY(tsw_host_answer(run->host, &run->policy.answer, error));
         run->result.decisions++;
         TSW_TRY(tsw_recorder_add(&run->recorder, run->host, &request, &run->policy.answer, error));
@@ -180,6 +192,7 @@ static tsw_status run_command(session *run, char *const *given, tsw_error *error
     tsw_job job;
     TSW_TRY(tsw_job_start(&job, command, litter, error));
     advisor->guardian = job.guardian;
+    advisor->ended = job.ended;
     tsw_status status = tsw_host_serve_until(run->host, job.ended, error);
     if (status == TSW_OK) status = serve(run, error);
     advisor->guardian = 0;

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
@@ -229,6 +230,14 @@ def test_outputs(tenstow):
     assert "none of the outputs is named" in advise([five, spec("x")], status=2)
 
 
+def test_an_input_with_a_default_needs_no_feature(tenstow):
+    nodes = [helper.make_node("Less", ["x", "limit"], ["y"])]
+    inputs, outputs = [spec("x"), spec("limit")], [spec("y", "bool")]
+    mlgo.save_policy("p.onnx", nodes, inputs, outputs, {"limit": np.int64([6])})
+    tenstow("advise", "p.onnx", "--", *stand_in(HEADER + ask()))
+    assert Path("answer").read_bytes() == np.int64(1).tobytes()
+
+
 def test_another_program_with_advice_of_its_own(tenstow):
     nodes = [helper.make_node("Cast", ["z"], ["choice"], to=TensorProto.INT32)]
     mlgo.save_policy("p.onnx", nodes, [spec("z", "float", [2])], [spec("choice", "int32_t", [2])])
@@ -269,13 +278,15 @@ def test_nothing_outlives_a_signal(tenstow, number, whole_group):
     assert not Path("log").exists()
 
 
-def test_clang_does_not_spin_after_we_are_killed(tenstow, clang):
-    """The policy takes so long that clang is sure to be waiting for its first answer."""
-    pairs = [("i", "int64_t"), ("go", "bool"), ("v", "int64_t"), ("on", "bool"), ("w", "int64_t")]
-    codes = {"bool": TensorProto.BOOL, "int64_t": TensorProto.INT64}
-    values = [helper.make_tensor_value_info(name, codes[kind], None) for name, kind in pairs]
-    steps = [helper.make_node("Identity", [a], [b]) for a, b in (("go", "on"), ("v", "w"))]
-    body = helper.make_graph(steps, "body", values[:3], values[3:])
+@pytest.mark.parametrize(
+    ("victim", "number", "status"),
+    [("us", signal.SIGKILL, -9), ("us", signal.SIGTERM, -15), ("clang", signal.SIGTERM, 143)],
+)
+def test_either_side_dies_during_an_endless_decision(tenstow, clang, victim, number, status):
+    body = onnx.parser.parse_graph(
+        "body (int64 i, bool go, int64[1] v) => (bool on, int64[1] w)"
+        "{ on = Identity(go)  w = Neg(v) }"
+    )
     loop = helper.make_node("Loop", ["n", "yes", "num_loops"], ["y"], body=body)
     constants = {"n": np.int64(2**60), "yes": np.True_}
     mlgo.save_policy("slow.onnx", [loop], [spec("num_loops")], [spec("y")], constants)
@@ -286,6 +297,10 @@ def test_clang_does_not_spin_after_we_are_killed(tenstow, clang):
             wait_until(Path("pid").exists)
             pid = int(Path("pid").read_text())
             wait_until(lambda: any(map(is_channel, Path(f"/proc/{pid}/fd").iterdir())))
+            # Either order must work, but by now clang has usually asked.
+            time.sleep(0.2)
+            os.kill(advisor.pid if victim == "us" else pid, number)
+            assert advisor.wait(60) == status
         finally:
             advisor.kill()
     wait_until(lambda: not os.listdir("temp"))

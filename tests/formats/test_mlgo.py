@@ -219,7 +219,12 @@ def test_spec_lists(rewrite, tenstow, tmp_path):
         saved = b"\xef\xbb\xbf" + json.dumps(value, indent=4).replace("\n", "\r\n").encode()
         assert rewrite("list", saved)[0] + b"\n" == line(value)
         found = tenstow.json("inspect", tmp_path / "input")
-        assert found["tensors"][1] == dict(name="call", dtype="float32", shape=[1, 4], io=io)
+        assert found["tensors"][1] == {
+            "name": "call",
+            "dtype": "float32",
+            "shape": [1, 4],
+            "io": io,
+        }
         assert found["ports"] == [0, 1]
     assert found["logging_names"] == ["inlining_decision", "logits"]
     assert "inlining_decision = call:0" in tenstow("inspect", tmp_path / "input").stdout

@@ -91,7 +91,7 @@ def host(base, command, answer):
 
 
 def peak_bytes(command):
-    """A child's peak starts from its parent's size, so a bare interpreter starts this one."""
+    """An upper bound: a child's peak starts at its parent's size, here a bare interpreter's."""
     script = (
         "import os, sys; child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ);"
         "_, status, usage = os.wait4(child, 0); print(usage.ru_maxrss); sys.exit(status > 0)"
