@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "fit/strip.h"
 
 enum {
     CONSTANT_SLOTS = 1024,
@@ -20,7 +21,8 @@ typedef struct piece {
 
 typedef struct progress {
     uint32_t newest; // Piece.
-    int32_t done;    // Rows below this have been computed.
+    int32_t done;    // How many rows have been computed,
+    bool upward;     // counting from the last if this is set.
     bool whole;      // The value itself exists.
 } progress;
 
@@ -38,8 +40,9 @@ typedef struct tsw_tiler {
     const tsw_net *net;
     const tsw_choice *choices;
     tsw_subgraph *subgraphs;
-    tsw_ledger ledger; // With the other subgraphs.
-    node *nodes;       // The first is only the head of the list.
+    tsw_ledger ledger; // This and the next count the other subgraphs.
+    uint64_t mentions;
+    node *nodes; // The first is only the head of the list.
     piece *pieces;
     progress *progress;     // By the model's value.
     uint32_t *makers;       // By value: its node.
@@ -83,7 +86,7 @@ static uint32_t add_strip(tiler *t, uint32_t like, int32_t first, int32_t rows) 
     return id;
 }
 
-// Begins and sizes have 4 integers, and paddings 8.
+// Paddings are [4,2], and anything shorter is a list.
 static uint32_t add_constant(tiler *t, const int32_t integers[8], uint32_t count) {
     tsw_draft *draft = t->draft;
     uint32_t first_new = t->net->model->graph.value_count, slot = count;
@@ -98,8 +101,8 @@ static uint32_t add_constant(tiler *t, const int32_t integers[8], uint32_t count
     if (t->full) return id;
     draft->values[id] = (tsw_value){
         .spec = {.dtype = TSW_I32,
-                 .rank = (int32_t)count / 4,
-                 .dims = {{.extent = 4}, {.extent = 2}}},
+                 .rank = count == 8 ? 2 : 1,
+                 .dims = {{.extent = TSW_MIN(count, 4)}, {.extent = 2}}},
         .kind = TSW_VALUE_CONSTANT,
         .data = memcpy(t->integers[id - first_new], integers, 4 * count),
         .data_bytes = 4 * count,
@@ -198,54 +201,15 @@ static uint32_t assemble(tiler *t, uint32_t source, int32_t begin, int32_t end) 
     return t->full ? source : concatenate(t, source, parts, count);
 }
 
-// What one strip of a layer reads and writes.
-typedef struct strip {
-    int32_t in_begin, in_end;
-    int32_t out_first, out_rows; // Spare rows included.
-    int32_t above, below;        // Rows of padding.
-    bool pads, valid;
-} strip;
-
-static strip window_strip(const tiler *t, const tsw_layer *layer, int32_t begin, int32_t end) {
-    const tfl_window *window = &layer->detail.window;
-    int32_t height = rows_of(t, layer->op.inputs.ids[0]), stride = window->stride[0];
-    int32_t top = begin * stride - layer->padding[2];
-    int32_t bottom = (end - 1) * stride - layer->padding[2] + (int32_t)tsw_window_span(window, 0);
-    strip s = {.in_begin = TSW_MAX(top, 0),
-               .in_end = TSW_MIN(bottom, height),
-               .out_first = begin,
-               .out_rows = end - begin,
-               .valid = true};
-    if (s.out_rows == layer->rows) s.in_end = height;
-    s.above = s.in_begin - top;
-    s.below = TSW_MAX(bottom - height, 0);
-    s.pads = s.above || s.below || layer->padding[5];
-    // Padding cannot stand for the rows that a pooling window leaves out.
-    if (!s.pads || (flags_of(t) & TSW_PAD_FIRST && tsw_layer_convolves(layer))) return s;
-    // Whole strides are cut off each end, so SAME pads the strip just as it pads the image. The
-    // output rows whose windows reach past a cut are the spare ones.
-    s.in_begin -= s.in_begin % stride;
-    s.in_end += (height - s.in_end) % stride;
-    s.out_first = s.in_begin / stride;
-    s.out_rows = (s.in_end - s.in_begin + stride - 1) / stride;
-    s.pads = s.valid = false;
-    return s;
+static uint32_t output_size(tiler *t, const tsw_layer *layer, uint32_t output) {
+    const tsw_dim *dims = t->draft->values[output].spec.dims;
+    int32_t rows = (int32_t)dims[1].extent, columns = (int32_t)dims[2].extent;
+    if (layer->detail.code != TFL_TRANSPOSE_CONV)
+        return add_constant(t, (int32_t[8]){rows, columns}, 2);
+    return add_constant(t, (int32_t[8]){1, rows, columns, (int32_t)dims[3].extent}, 4);
 }
 
-static strip strip_of(const tiler *t, const tsw_layer *layer, int32_t begin, int32_t end) {
-    if (layer->kind == TSW_LAYER_WINDOW) return window_strip(t, layer, begin, end);
-    strip s = {.in_begin = begin, .in_end = end, .out_first = begin, .out_rows = end - begin};
-    if (layer->kind == TSW_LAYER_PAD) {
-        int32_t top = begin - layer->padding[2], bottom = end - layer->padding[2];
-        s.in_begin = TSW_MAX(top, 0);
-        s.in_end = TSW_MIN(bottom, rows_of(t, layer->op.inputs.ids[0]));
-        s.above = s.in_begin - top;
-        s.below = bottom - s.in_end;
-    }
-    return s;
-}
-
-static uint32_t paddings(tiler *t, const tsw_layer *layer, const strip *s) {
+static uint32_t paddings(tiler *t, const tsw_layer *layer, const tsw_strip *s) {
     int32_t integers[8];
     memcpy(integers, layer->padding, sizeof integers);
     integers[2] = s->above;
@@ -253,7 +217,7 @@ static uint32_t paddings(tiler *t, const tsw_layer *layer, const strip *s) {
     return add_constant(t, integers, 8);
 }
 
-static uint32_t pad(tiler *t, const tsw_layer *layer, const strip *s, uint32_t input) {
+static uint32_t pad(tiler *t, const tsw_layer *layer, const tsw_strip *s, uint32_t input) {
     uint32_t inputs[] = {input, paddings(t, layer, s)};
     uint32_t output =
         add_strip(t, input, s->in_begin - s->above, s->in_end - s->in_begin + s->above + s->below);
@@ -266,30 +230,27 @@ static uint32_t pad(tiler *t, const tsw_layer *layer, const strip *s, uint32_t i
     return output;
 }
 
-static void pull(tiler *t, uint32_t value, int32_t begin, int32_t end);
+static void pull(tiler *t, uint32_t value, int32_t begin, int32_t end, bool upward);
 
-static void make_whole(tiler *t, uint32_t value) { // NOLINT(misc-no-recursion)
+static void make_whole(tiler *t, uint32_t value) {
     if (value == TSW_NO_ID || t->progress[value].whole) return;
     uint32_t asking = t->layer;
-    pull(t, value, 0, rows_of(t, value));
     t->layer = t->net->values[value].producer;
-    // A strip with every row, some of them spare, is never the only part.
+    pull(t, value, 0, rows_of(t, value), flags_of(t) & TSW_UPWARD);
+    t->layer = t->net->values[value].producer;
+
     if (!t->progress[value].whole) assemble(t, value, 0, rows_of(t, value));
     t->layer = asking;
 }
 
-// Adds the operators that compute rows [begin, end) of a layer's output.
-static void run(tiler *t, uint32_t index, int32_t begin, int32_t end) { // NOLINT(misc-no-recursion)
+// Adds the operators that compute at least rows [begin, end) of a layer's output.
+static void run(tiler *t, uint32_t index, int32_t begin, int32_t end) {
     const tsw_layer *layer = &t->net->layers[index];
     tsw_ids sources = layer->op.inputs;
     uint32_t result = layer->op.outputs.ids[0], inputs[TSW_MAX_CONCAT_INPUTS];
-    if (layer->kind == TSW_LAYER_PAD) { // Every strip needs a row of the input.
-        end = TSW_MAX(end, layer->padding[2] + 1);
-        if (end >= layer->rows - layer->padding[3]) end = layer->rows;
-        begin = TSW_MIN(begin, layer->rows - layer->padding[3] - 1);
-    }
+
     t->layer = index;
-    strip s = strip_of(t, layer, begin, end);
+    tsw_strip s = tsw_strip_of(layer, begin, end, flags_of(t) & TSW_PAD_FIRST);
     // The longest branch goes first, because it looks furthest ahead in what the branches share.
     uint32_t latest = TSW_NO_ID;
     for (uint32_t i = 0; i < sources.count; i++) {
@@ -300,16 +261,18 @@ static void run(tiler *t, uint32_t index, int32_t begin, int32_t end) { // NOLIN
                  t->net->values[id].producer + 1 > t->net->values[latest].producer + 1)
             latest = id;
     }
-    pull(t, latest, s.in_begin, s.in_end);
+    progress *state = &t->progress[result];
+    pull(t, latest, s.in_begin, s.in_end, state->upward);
     for (uint32_t i = 0; i < sources.count; i++)
-        if (layer->row_inputs >> i & 1) pull(t, sources.ids[i], s.in_begin, s.in_end);
+        if (layer->row_inputs >> i & 1)
+            pull(t, sources.ids[i], s.in_begin, s.in_end, state->upward);
     t->layer = index;
     for (uint32_t i = 0; i < sources.count; i++)
         inputs[i] = layer->row_inputs >> i & 1 ? assemble(t, sources.ids[i], s.in_begin, s.in_end)
                                                : sources.ids[i];
     if (t->full) return;
 
-    bool whole = end - begin == layer->rows;
+    bool whole = s.end - s.begin == layer->rows;
     uint32_t output = whole ? result : add_strip(t, result, s.out_first, s.out_rows);
     tsw_op op = layer->op;
     if (flags_of(t) & TSW_COPY_RESULT) op.kind = TSW_OP_OTHER;
@@ -318,33 +281,37 @@ static void run(tiler *t, uint32_t index, int32_t begin, int32_t end) { // NOLIN
     } else {
         if (s.pads) inputs[0] = pad(t, layer, &s, inputs[0]);
         if (layer->kind == TSW_LAYER_PAD) inputs[1] = paddings(t, layer, &s);
+        if (layer->kind == TSW_LAYER_UPSAMPLE)
+            inputs[layer->detail.code == TFL_TRANSPOSE_CONV ? 0 : 1] =
+                output_size(t, layer, output);
         op.inputs.ids = inputs;
         add_op(t, t->last_node, op, &layer->detail, output)->valid = s.valid;
     }
-    add_piece(t, result, output, begin, end);
-    t->progress[result].done = end;
+    add_piece(t, result, output, s.begin, s.end);
+    state->done = state->upward ? layer->rows - s.begin : s.end;
     tsw_choice *ran = &t->draft->ran[index];
-    if (end < layer->rows && ran->cut_count < TSW_MAX_CUTS)
-        ran->cuts[ran->cut_count++] = (uint16_t)end;
+    if (state->done < layer->rows && ran->cut_count < TSW_MAX_CUTS)
+        ran->cuts[ran->cut_count++] = (uint16_t)state->done;
 }
 
-// Sees to it that the rows of `value` below `end` exist. The caller wants those from `begin` on.
-static void pull(tiler *t, uint32_t value, int32_t begin,
-                 int32_t end) { // NOLINT(misc-no-recursion)
-    const progress *state = &t->progress[value];
+// Sees to it that rows [begin, end) of `value` exist. The first to ask sets the direction.
+static void pull(tiler *t, uint32_t value, int32_t begin, int32_t end, bool upward) {
+    progress *state = &t->progress[value];
     if (state->whole) return;
+    if (!state->done) state->upward = upward;
     uint32_t index = t->net->values[value].producer, cut = 0;
-    tsw_choice none = {0};
-    const tsw_choice *choice = t->choices ? &t->choices[index] : &none;
+    const tsw_choice *choice = &t->choices[index];
+    int32_t rows = rows_of(t, value);
+    int32_t first = state->upward ? rows - end : begin, goal = state->upward ? rows - begin : end;
     t->full |= ++t->depth > MAX_PULL_DEPTH;
-    while (state->done < end && !t->full) {
-        while (cut < choice->cut_count && choice->cuts[cut] <= state->done) cut++;
+    while (state->done < goal && !t->full) {
+        int32_t from = state->done, to = goal;
+        while (cut < choice->cut_count && choice->cuts[cut] <= from) cut++;
         if (choice->cut_count)
-            run(t, index, state->done,
-                cut < choice->cut_count ? choice->cuts[cut] : rows_of(t, value));
-        else
-            run(t, index, choice->flags & TSW_RECOMPUTE ? TSW_MIN(begin, state->done) : state->done,
-                end);
+            to = cut < choice->cut_count ? choice->cuts[cut] : rows;
+        else if (choice->flags & TSW_RECOMPUTE)
+            from = TSW_MIN(first, from);
+        run(t, index, state->upward ? rows - to : from, state->upward ? rows - from : to);
     }
     t->depth--;
 }
@@ -363,6 +330,7 @@ static void account(tsw_draft *draft, uint32_t id, uint32_t layer, tsw_ledger *l
                                       &draft->details[id]);
     ledger->model_bytes += cost.persistent_bytes;
     ledger->scratch_buffers += cost.scratch_count;
+    draft->mentions += op->inputs.count + op->outputs.count;
     draft->notes[id] = (tsw_draft_op){.layer = layer};
     for (uint32_t i = 0; i < cost.scratch_count; i++)
         draft->notes[id].scratch_bytes += cost.scratch_bytes[i];
@@ -374,6 +342,7 @@ static void account(tsw_draft *draft, uint32_t id, uint32_t layer, tsw_ledger *l
 static void lay_out(tiler *t) {
     tsw_draft *draft = t->draft;
     uint32_t id = t->subgraphs[0].first_op;
+    draft->mentions = t->mentions;
     draft->ledger = t->ledger;
     draft->ledger.tensors = draft->graph.value_count;
     draft->macs = draft->work = 0;
@@ -463,6 +432,7 @@ tsw_status tsw_draft_init(tsw_draft *draft, const tsw_net *net, uint32_t extra, 
         draft->details[id] = model->ops[net->layer_count + id];
         account(draft, id, TSW_NO_ID, &t->ledger);
     }
+    t->mentions = draft->mentions;
     for (uint32_t id = 0; id < graph->subgraph_count; id++) {
         t->subgraphs[id] = graph->subgraphs[id];
         t->subgraphs[id].first_op = id ? graph->subgraphs[id].first_op - net->layer_count : others;

@@ -18,12 +18,15 @@ enum {
     TSW_SLICE_LATE = 16,  // They are taken when it runs, not as soon as their source exists.
     TSW_COPY_PARTS = 32,  // The parts of what it concatenates lie outside the result.
     TSW_COPY_RESULT = 64, // It does not work in place.
+    // An eager layer, and the lazy ones that it starts, go from the last row to the first. Memory
+    // then drifts the other way, which can keep the free space in one piece.
+    TSW_UPWARD = 128,
 };
 
 // All zero leaves a layer as it is.
 typedef struct tsw_choice {
     uint8_t flags, cut_count;
-    uint16_t cuts[TSW_MAX_CUTS]; // Rising, and each within (0, rows): where its strips end.
+    uint16_t cuts[TSW_MAX_CUTS]; // How many rows are done after each strip but the last.
 } tsw_choice;
 
 typedef struct tsw_draft_op {
@@ -45,14 +48,15 @@ typedef struct tsw_draft {
     tsw_choice *ran;   // By layer: its cuts are where the layer's strips did end.
     tsw_ledger ledger; // Counts the operators, and all tensors as if none were replaced.
     uint64_t macs;
-    uint64_t work; // Roughly in multiply-accumulates, with copies and overheads.
+    uint64_t work;     // Roughly in multiply-accumulates, with copies and overheads.
+    uint64_t mentions; // Of values, by all operations.
     struct tsw_tiler *tiler;
 } tsw_draft;
 
 // All of the draft is in `region`. It has room for `extra` more operators than the model.
 tsw_status tsw_draft_init(tsw_draft *draft, const tsw_net *net, uint32_t extra, tsw_region *region,
                           tsw_error *error);
-// `choices` may be NULL. False if there is no room.
+// `choices` may be NULL if every layer is WHOLE. False if there is no room.
 bool tsw_draft_build(tsw_draft *draft, const tsw_choice *choices);
 
 #endif

@@ -45,12 +45,13 @@ static uint64_t begin_of(const tsw_buffer *buffer) {
 
 // Each byte of a family is held for one unbroken run of steps, because a member is born while the
 // one that it shares with is alive.
-static void add_family(tsw_layout *layout, uint32_t root) {
+static uint64_t add_family(tsw_layout *layout, uint32_t root) {
+    uint64_t visits = 0;
     const tsw_buffer *buffers = layout->problem.buffers;
     for (uint64_t from = 0, to; from < buffers[root].size_bytes; from = to) {
         int64_t lower = INT64_MAX, upper = 0;
         to = buffers[root].size_bytes;
-        for (uint32_t id = root; id != TSW_NO_ID; id = layout->links.items[id]) {
+        for (uint32_t id = root; id != TSW_NO_ID; id = layout->links.items[id], visits++) {
             uint64_t begin = begin_of(&buffers[id]), end = begin + buffers[id].size_bytes;
             if (end <= from) continue;
             to = TSW_MIN(to, begin > from ? begin : end);
@@ -61,9 +62,10 @@ static void add_family(tsw_layout *layout, uint32_t root) {
         layout->loads.items[lower] += to - from;
         layout->loads.items[upper] -= to - from;
     }
+    return visits;
 }
 
-tsw_status tsw_layout_measure(tsw_layout *layout, tsw_error *error) {
+tsw_status tsw_layout_measure(tsw_layout *layout, uint64_t *effort, tsw_error *error) {
     const tsw_buffer *buffers = layout->problem.buffers;
     uint32_t count = layout->problem.buffer_count;
     size_t steps = layout->loads.count = tsw_liveness_step_count(layout->liveness);
@@ -78,7 +80,7 @@ tsw_status tsw_layout_measure(tsw_layout *layout, tsw_error *error) {
         links[buffers[id].parent] = id;
     }
     for (uint32_t id = 0; id < count; id++)
-        if (buffers[id].placement != TSW_PLACE_INSIDE) add_family(layout, id);
+        if (buffers[id].placement != TSW_PLACE_INSIDE) *effort += add_family(layout, id) / 32;
     for (size_t step = 1; step < steps; step++) loads[step] += loads[step - 1];
     return TSW_OK;
 }

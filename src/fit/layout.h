@@ -19,7 +19,8 @@ typedef struct tsw_layout {
 } tsw_layout;
 
 tsw_status tsw_layout_update(tsw_layout *layout, const tsw_draft *draft, tsw_error *error);
-tsw_status tsw_layout_measure(tsw_layout *layout, tsw_error *error);
+// Adds to `*effort` what large families cost it.
+tsw_status tsw_layout_measure(tsw_layout *layout, uint64_t *effort, tsw_error *error);
 void tsw_layout_release(tsw_layout *layout);
 
 // Gives the draft's new values their names: "t7[8:12]" is rows 8 to 11 of tensor 7.

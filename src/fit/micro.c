@@ -91,8 +91,7 @@ static tsw_status next_step(simulation *s, const char *name) {
     return TSW_PUSH(&s->region->allocator, s->steps, name) ? TSW_OK : tsw_no_memory(s->error);
 }
 
-static tsw_status mark_subgraph(simulation *s, uint32_t index,
-                                uint32_t depth) { // NOLINT(misc-no-recursion)
+static tsw_status mark_subgraph(simulation *s, uint32_t index, uint32_t depth) {
     const tsw_graph *graph = &s->model->graph;
     const tsw_subgraph *subgraph = &graph->subgraphs[index];
     if (depth == TSW_MAX_GRAPH_DEPTH)

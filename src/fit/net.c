@@ -98,6 +98,7 @@ static bool study_rows(const tsw_net *net, tsw_layer *layer) {
 // Sets the padding from the window, if the shapes are those that it gives.
 static bool study_window(const tsw_net *net, tsw_layer *layer, uint32_t input) {
     const tfl_window *window = &layer->detail.window;
+    layer->input_rows = (int32_t)extent(net, input, 1);
     for (int axis = 0; axis < 2; axis++) {
         int64_t stride = window->stride[axis], span = tsw_window_span(window, axis);
         if (stride < 1 || window->size[axis] < 1 || window->dilation[axis] < 1 ||
@@ -133,6 +134,33 @@ static bool study_pad(const tsw_net *net, tsw_layer *layer) {
     return true;
 }
 
+static bool study_upsample(const tsw_net *net, tsw_layer *layer) {
+    tsw_fb file = net->model->file;
+    int32_t code = layer->detail.code;
+    uint32_t data = code == TFL_TRANSPOSE_CONV ? 2 : 0, input = tfl_id(layer->op.inputs, data);
+    uint32_t second = tfl_id(layer->op.inputs, 1), options = layer->detail.options;
+    if (!has_rows(net, input) || second == TSW_NO_ID || layer->rows % extent(net, input, 1))
+        return false;
+    int32_t scale = layer->scale = (int32_t)(layer->rows / extent(net, input, 1));
+    layer->row_inputs = 1u << data;
+    if (code != TFL_TRANSPOSE_CONV) {
+        bool bilinear = code == TFL_RESIZE_BILINEAR;
+        bool aligns_corners = tsw_fb_scalar(&file, options, bilinear ? 2 : 0, 1, 0);
+        int64_t size[2];
+        layer->behind = layer->ahead = bilinear ? scale : 0;
+        // Other scales round differently from one row to another.
+        return !aligns_corners && scale <= 256 && !(scale & (scale - 1)) &&
+               tsw_tflite_integers(net->model, second, 2, size) && size[0] == layer->rows &&
+               size[1] == extent(net, layer->op.outputs.ids[0], 2);
+    }
+    int64_t overlap = extent(net, second, 1) - scale;
+    bool valid = tsw_fb_scalar(&file, options, 0, 1, 0);
+    if (overlap < 0 || overlap > MAX_EXTENT || (valid && overlap)) return false;
+    layer->ahead = (int32_t)overlap / 2;
+    layer->behind = (int32_t)overlap - layer->ahead;
+    return tsw_fb_int(&file, options, 2) == scale; // The row stride.
+}
+
 static tsw_layer_kind study_layer(const tsw_net *net, tsw_layer *layer) {
     const tsw_op *op = &layer->op;
     uint32_t input = tfl_id(op->inputs, 0), output = tfl_id(op->outputs, 0);
@@ -147,6 +175,9 @@ static tsw_layer_kind study_layer(const tsw_net *net, tsw_layer *layer) {
     if (tsw_tflite_is_elementwise(code) || code == TFL_SOFTMAX ||
         (code == TFL_CONCATENATION && op->kind == TSW_OP_OTHER))
         return study_rows(net, layer) ? TSW_LAYER_ROWS : TSW_LAYER_WHOLE;
+    if (code == TFL_RESIZE_NEAREST_NEIGHBOR || code == TFL_RESIZE_BILINEAR ||
+        code == TFL_TRANSPOSE_CONV)
+        return study_upsample(net, layer) ? TSW_LAYER_UPSAMPLE : TSW_LAYER_WHOLE;
     if (!has_rows(net, input)) return TSW_LAYER_WHOLE;
     layer->row_inputs = 1;
     if (code == TFL_PAD) return study_pad(net, layer) ? TSW_LAYER_PAD : TSW_LAYER_WHOLE;

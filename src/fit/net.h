@@ -11,7 +11,8 @@ typedef enum tsw_layer_kind {
     TSW_LAYER_ROWS,   // An output row needs the same row of the inputs.
     TSW_LAYER_WINDOW, // Convolution or pooling.
     TSW_LAYER_PAD,
-    TSW_LAYER_FOLDED, // A PAD that became the SAME padding of the convolution after it.
+    TSW_LAYER_UPSAMPLE, // A resize or a transposed convolution.
+    TSW_LAYER_FOLDED,   // A PAD that became the SAME padding of the convolution after it.
 } tsw_layer_kind;
 
 // An operator of the main subgraph. Unless it is WHOLE it has one output, [1, rows, W, C].
@@ -21,8 +22,11 @@ typedef struct tsw_layer {
     tfl_op detail;
     uint32_t row_inputs; // A bit for each input that is read by rows. The others are read whole.
     int32_t rows;
+    int32_t input_rows; // Of a window.
     int32_t padding[8]; // Before and after each axis: a PAD's, or what SAME stands for.
     bool padded;        // Any of it is above zero.
+    // Upsampling: output row y needs the input rows (y - behind) / scale to (y + ahead) / scale.
+    int32_t scale, behind, ahead;
 } tsw_layer;
 
 typedef struct tsw_net_value {

@@ -80,7 +80,7 @@ static tsw_status touch(walk *w, tsw_ids ids, use how, uint32_t depth) {
 
 // Numbers the steps and finds each value's first and last operation. Until settle(), a lifetime's
 // `upper` only says whether it stays until the end of its subgraph.
-static tsw_status visit(walk *w, uint32_t index, uint32_t depth) { // NOLINT(misc-no-recursion)
+static tsw_status visit(walk *w, uint32_t index, uint32_t depth) {
     const tsw_graph *graph = w->sharing.graph;
     tsw_liveness *result = w->result;
     const tsw_subgraph *subgraph = &graph->subgraphs[index];

@@ -22,12 +22,16 @@ HEADLINE = [
 ]
 
 
+# TFLM has no uint8 convolution or cast.
+NOT_RUN = ["deeplabv3_dm05", "mbv1_025_128_u8", "movenet"]
+
+
 def unpack(data):
     return schema.ModelT.InitFromPackedBuf(data, 0)
 
 
 def resource_count(data):
-    """How many resource variables the interpreter must be told of: at most the main graph's handles."""
+    """The interpreter must be told how many resource variables there are."""
     graph = schema.Model.GetRootAs(data, 0).Subgraphs(0)
     tensors = map(graph.Tensors, range(graph.TensorsLength()))
     return sum(tensor.Type() == schema.TensorType.RESOURCE for tensor in tensors)

@@ -1,0 +1,25 @@
+// Reads a TFLite model and fits it. What fit writes must read back, and be no worse.
+#include "fuzz.h"
+#include "tenstow/fit.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    tsw_tflite *model, *fitted;
+    tsw_fit *fit = NULL;
+    tsw_error error;
+    if (tsw_tflite_read(data, size, NULL, &model, &error) != TSW_OK) return 0;
+    tsw_fit_options options = {.kernels = size % 3, .effort_percent = 1};
+    tsw_status status = tsw_fit_create(model, &options, &fit, &error);
+    FUZZ_CHECK(status == TSW_OK || status == TSW_ERR_FORMAT || status == TSW_ERR_UNSUPPORTED ||
+               status == TSW_ERR_LIMIT);
+    if (status == TSW_OK) {
+        const tsw_fit_result *result = tsw_fit_get_result(fit);
+        FUZZ_CHECK(result->after.arena_bytes <= result->before.arena_bytes);
+        FUZZ_CHECK(result->extra_macs_percent <= 15);
+        FUZZ_CHECK(tsw_tflite_read(result->data, result->size, NULL, &fitted, &error) == TSW_OK);
+        FUZZ_CHECK(tsw_tflite_graph(fitted)->op_count == result->operators);
+        tsw_tflite_destroy(fitted);
+    }
+    tsw_fit_destroy(fit);
+    tsw_tflite_destroy(model);
+    return 0;
+}
