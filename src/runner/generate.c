@@ -176,9 +176,11 @@ static tsw_status advance(tsw_generator *g, const int64_t *ids, size_t count,
     int64_t past = tsw_state_length(g->state);
     tsw_status status = tsw_generator_step(g, ids, count, past, out_logits, error);
     if (status) return TSW_FAIL_IN(error, status, "at position %s", TSW_COUNT(past));
+    // The arena gives growing blocks room to spare, which a budget may not have.
+    const tsw_runner_stats *planned = tsw_runner_get_stats(g->runner);
+    if (planned->arena_bytes > g->arena_limit) tsw_runner_forget_plan(g->runner);
     g->stats.chunk_tokens = TSW_MAX(g->stats.chunk_tokens, count);
-    g->stats.arena_bytes =
-        TSW_MAX(g->stats.arena_bytes, tsw_runner_get_stats(g->runner)->arena_bytes);
+    g->stats.arena_bytes = TSW_MAX(g->stats.arena_bytes, planned->arena_bytes);
     g->stats.state_bytes = tsw_state_bytes(g->state);
     return TSW_OK;
 }
@@ -206,14 +208,26 @@ static bool is_last(const tsw_generator *g, const tsw_generate_options *options,
     return g->stats.new_tokens == options->max_new_tokens;
 }
 
+static tsw_status feed_prompt(tsw_generator *g, const int64_t *prompt, size_t count, size_t chunk,
+                              tsw_tensor *out_logits, tsw_error *error) {
+    bool planned = g->arena_limit != UINT64_MAX; // The trials for a budget leave a plan.
+    for (size_t done = 0; done < count; done += chunk) {
+        // Each chunk needs more than the last by the same amount, so two give the plan for all.
+        if (!planned && done >= 2 * chunk)
+            planned = tsw_arena_plan_for_rows(g->runner->arena, (count - done - 1) / chunk + 3,
+                                              &g->runner->stats);
+        TSW_TRY(advance(g, prompt + done, TSW_MIN(chunk, count - done), out_logits, error));
+    }
+    return TSW_OK;
+}
+
 static tsw_status generate(tsw_generator *g, const int64_t *prompt, size_t count,
                            const tsw_generate_options *options, tsw_error *error) {
     double start = now();
     size_t chunk;
     tsw_tensor logits;
     TSW_TRY(tsw_generator_choose_chunk(g, prompt, count, options, &chunk, error));
-    for (size_t done = 0; done < count; done += chunk)
-        TSW_TRY(advance(g, prompt + done, TSW_MIN(chunk, count - done), &logits, error));
+    TSW_TRY(feed_prompt(g, prompt, count, chunk, &logits, error));
     g->stats.prompt_seconds = now() - start;
 
     g->sequence.count = g->state ? 0 : count;

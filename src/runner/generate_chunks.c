@@ -93,17 +93,17 @@ static tsw_status fit(tsw_generator *g, const int64_t *prompt, int64_t prompt_en
 
     // Memory is close to linear in the chunk, so aim along the line through the last two trials.
     // The first line starts at zero, which can only aim short.
-    double room = (double)(budget - last.state_bytes), from = 0, from_bytes = 0;
-    size_t best = shortest, limit = *chunk;
+    g->arena_limit = budget - last.state_bytes;
+    double room = (double)g->arena_limit, from = 0, from_bytes = 0;
+    size_t best = shortest, limit = *chunk, next = best;
     while (best < limit) {
         double bytes = (double)size.arena_bytes;
         double slope = TSW_MAX((bytes - from_bytes) / ((double)best - from), 1);
         double aim = fmin((double)best + (room - bytes) / slope, (double)limit);
-        size_t next = TSW_MAX((size_t)fmin(aim, 4.0 * (double)best), best + 1);
+        next = TSW_MAX((size_t)fmin(aim, 4.0 * (double)best), best + 1);
         footprint tried;
         TSW_TRY(measure(g, prompt, next, end, &tried, error));
         if ((double)tried.arena_bytes > room) {
-            tsw_runner_forget_plan(g->runner);
             limit = next - 1 - (next - best) / 4;
             continue;
         }
@@ -111,7 +111,7 @@ static tsw_status fit(tsw_generator *g, const int64_t *prompt, int64_t prompt_en
         best = next, size = tried;
     }
     *chunk = best;
-    return TSW_OK;
+    return next == best ? TSW_OK : measure(g, prompt, best, end, &size, error);
 }
 
 static tsw_status fit_without_state(tsw_generator *g, int64_t id, int64_t end, uint64_t budget,
@@ -123,6 +123,7 @@ static tsw_status fit_without_state(tsw_generator *g, int64_t id, int64_t end, u
     tsw_status status = measure(g, ids, (size_t)end, end, &size, error);
     tsw_free(&g->allocator, ids);
     g->stats.needed_bytes = size.arena_bytes;
+    g->arena_limit = budget;
     return !status && size.arena_bytes > budget ? TSW_ERR_NO_FIT : status;
 }
 
@@ -131,6 +132,7 @@ tsw_status tsw_generator_choose_chunk(tsw_generator *g, const int64_t *prompt, s
                                       tsw_error *error) {
     size_t asked = g->one_at_a_time ? 1 : options->chunk_tokens;
     bool whole = !g->state;
+    g->arena_limit = UINT64_MAX;
     if (!whole && !asked && count > (options->budget_bytes ? 1 : TSW_DEFAULT_CHUNK_TOKENS)) {
         TSW_TRY(try_chunks(g, prompt, count, error));
         whole = g->objection[0];

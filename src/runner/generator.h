@@ -35,6 +35,7 @@ struct tsw_generator {
     // Why chunks are not safe, or "" if nothing speaks against them. Final once `tried`.
     char objection[200];
     bool tried;
+    uint64_t arena_limit; // What the budget leaves for the arena, or UINT64_MAX.
     tsw_generate_stats stats;
 };
 
