@@ -16,9 +16,9 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-from models import download, export_python
 from tokenizers import Tokenizer
 
+from models import download, export_python
 from support.decoders import session
 from support.paths import BUILD, CACHE, ROOT
 from support.state_tool import StateTool

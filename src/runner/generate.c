@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "runner/generator.h"
 #include "runner/runner.h"
-#include "runner/state_pairs.h"
 #include "system/clock.h"
 
 static const char *const feed_names[FEED_COUNT] = {"input_ids",        "attention_mask",
@@ -15,9 +14,10 @@ static const char *const feed_names[FEED_COUNT] = {"input_ids",        "attentio
 static tsw_status describe_feed(tsw_generator *g, const tsw_registry *registry, feed_kind kind,
                                 tsw_error *error) {
     feed *f = &g->feeds[kind];
-    f->id = tsw_find_decoder_input(registry, feed_names[kind]);
+    f->id = tsw_registry_find(registry, feed_names[kind]);
     if (f->id == TSW_NO_ID) return TSW_OK;
     tsw_spec spec = tsw_registry_spec(registry, f->id);
+    if (spec.io != TSW_INPUT) return f->id = TSW_NO_ID, TSW_OK;
     f->dtype = spec.dtype;
     f->rank = spec.rank != TSW_ANY ? spec.rank : kind <= FEED_POSITIONS ? 2 : 1;
     bool counts = spec.dtype == TSW_I64 || spec.dtype == TSW_I32;

@@ -84,10 +84,12 @@ static tsw_status measure(tsw_generator *g, const int64_t *ids, size_t count, in
 // Shortens `*chunk`, but not below `shortest`, until the longest sequence fits.
 static tsw_status fit(tsw_generator *g, const int64_t *prompt, int64_t prompt_end, int64_t end,
                       size_t shortest, uint64_t budget, size_t *chunk, tsw_error *error) {
-    footprint size, last;
+    footprint size = {0}, last;
+    // A model's first run may do work of its own, such as attending to an encoder.
+    bool differs = shortest > 1 || prompt_end == 1;
+    if (differs) TSW_TRY(measure(g, prompt, shortest, prompt_end, &size, error));
     TSW_TRY(measure(g, prompt, 1, end, &last, error));
-    size = last;
-    if (shortest > 1) TSW_TRY(measure(g, prompt, shortest, prompt_end, &size, error));
+    if (!differs) size = last;
     g->stats.needed_bytes = last.state_bytes + TSW_MAX(size.arena_bytes, last.arena_bytes);
     if (g->stats.needed_bytes > budget) return TSW_ERR_NO_FIT;
 

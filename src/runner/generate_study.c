@@ -46,8 +46,8 @@ typedef struct study {
     tsw_generator *generator;
     const tsw_onnx *onnx;
     const tsw_graph *graph;
-    marks *of;      // By value.
-    uint64_t steps; // Left, since functions can multiply the work.
+    marks *of;     // By value.
+    int64_t steps; // Left, since functions can multiply the work.
 } study;
 
 static bool object(const study *s, uint32_t op, const char *cause) {
@@ -171,6 +171,7 @@ static bool walk_bodies(study *s, uint32_t op, int depth) {
         const tsw_subgraph *body = &s->graph->subgraphs[node->subgraphs.ids[b]];
         for (uint32_t i = 0; i < body->inputs.count; i++)
             s->of[body->inputs.ids[i]] = operand(s, op, i);
+        s->steps -= (int64_t)body->inputs.count + body->outputs.count;
         if (depth == TSW_ONNX_MAX_NESTING) return object(s, op, "is nested too deeply");
         if (!walk(s, body, depth + 1)) return false;
         for (uint32_t i = 0; i < node->outputs.count && i < body->outputs.count; i++) {
@@ -185,7 +186,8 @@ static bool walk_bodies(study *s, uint32_t op, int depth) {
 static bool walk(study *s, const tsw_subgraph *graph, int depth) {
     for (uint32_t op = graph->first_op; op < graph->first_op + graph->op_count; op++) {
         const tsw_op *node = &s->graph->ops[op];
-        if (!s->steps--) return object(s, op, "is called too often to follow");
+        s->steps -= 1 + (int64_t)node->inputs.count + node->outputs.count;
+        if (s->steps < 0) return object(s, op, "lies too far into the graph to follow");
         if (node->subgraphs.count) {
             if (!walk_bodies(s, op, depth)) return false;
             continue;
@@ -233,7 +235,7 @@ tsw_status tsw_generator_study(tsw_generator *generator, const tsw_registry *reg
                                const tsw_onnx *onnx, tsw_error *error) {
     const tsw_graph *graph = tsw_onnx_graph(onnx);
     study s = {generator, onnx, graph, TSW_NEW(&generator->allocator, marks, graph->value_count),
-               2 * (uint64_t)TSW_ONNX_MAX_ITEMS};
+               8 * (int64_t)TSW_ONNX_MAX_ITEMS};
     if (!s.of) return tsw_no_memory(error);
     for (uint32_t value = 0; value < graph->value_count; value++)
         if (graph->values[value].kind == TSW_VALUE_CONSTANT)

@@ -214,13 +214,16 @@ static tsw_status check_inputs(const tsw_state *state, const state_pair *pair, c
                             name_of(state, extent.input), tsw_shape_format(given).text,
                             name_of(state, pair->input), tsw_shape_format(&s->shape).text);
     }
-    // The operator writes where the mask says, whatever the cache holds.
     uint32_t mask = state->layout.mask;
-    if (!pair->in_place || mask == TSW_NO_ID || tensors[mask].shape.rank != 2) return TSW_OK;
+    if (!pair->appends || mask == TSW_NO_ID || tensors[mask].shape.rank != 2) return TSW_OK;
     int64_t given = tensors[mask].shape.dims[1], held = s->shape.dims[pair->axis];
-    if (given == held + state->positions) return TSW_OK;
+    // In place, the operator writes where the mask says, whatever the cache holds.
+    if (pair->in_place ? given == held + state->positions
+                       : given >= held + state->positions || !held)
+        return TSW_OK;
     return TSW_FAIL(error, TSW_ERR_MISMATCH,
-                    "input \"%s\" covers %s positions but the state holds %s and the run adds %s",
+                    "input \"%s\" covers %s positions but the state holds %s and the run adds %s; "
+                    "reset the state to start anew",
                     name_of(state, mask), TSW_COUNT(given), TSW_COUNT(held),
                     TSW_COUNT(state->positions));
 }
@@ -276,8 +279,8 @@ static tsw_status begin_rehearsal(tsw_state *state, tsw_tensor *tensors, tsw_err
         const slot *s = &state->now.slots[i % state->layout.count];
         int32_t axis = pair->kept_from_first ? -1 : pair->axis;
         int64_t end = state->now.length + state->positions;
-        tsw_shape shape;
-        TSW_TRY(first_shape(state, pair, tensors, &shape, error));
+        tsw_shape shape = s->shape;
+        if (!s->started) TSW_TRY(first_shape(state, pair, tensors, &shape, error));
         shape = with_extent(shape, axis, pair->in_place ? room_for(end) : state->now.length);
         tsw_shape next = pair->in_place ? shape : with_extent(shape, axis, end);
         state_buffer *source = pair->in_place ? &state->scratch : &state->zeros;
@@ -295,8 +298,12 @@ static void commit_rehearsal(tsw_state *state, const tsw_tensor *tensors) {
     state->rehearsed_bytes = 0;
     for (uint32_t i = 0; i < state->layout.count; i++) {
         const state_pair *pair = &state->layout.pairs[i];
+        slot *s = &state->now.slots[i];
+        if (pair->kept_from_first && !state->now.length)
+            set_contents(pair, s, &tensors[pair->output].shape);
+        uint32_t held = pair->kept_from_first && state->now.length ? pair->input : pair->output;
         bool has_spare = !pair->in_place && !pair->follows && !pair->kept_from_first;
-        state->rehearsed_bytes += tsw_tensor_bytes(&tensors[pair->output]) * (1 + has_spare);
+        state->rehearsed_bytes += tsw_tensor_bytes(&tensors[held]) * (1 + has_spare);
     }
 }
 
@@ -493,6 +500,11 @@ tsw_status tsw_state_set_aside(tsw_state *state, tsw_error *error) {
 
 void tsw_state_rehearse(tsw_state *state, int64_t length) {
     if (!state) return;
+    for (uint32_t i = 0; !state->rehearsing && i < state->layout.count; i++) {
+        const slot *real = &state->set_aside.slots[i];
+        if (real->started)
+            set_contents(&state->layout.pairs[i], &state->now.slots[i], &real->shape);
+    }
     state->rehearsing = true;
     state->now.length = length;
 }

@@ -1,6 +1,5 @@
 #include "runner/state_pairs.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,13 +41,6 @@ typedef struct finder {
 static uint32_t find_input(const tsw_registry *registry, const char *name) {
     uint32_t id = tsw_registry_find(registry, name);
     return id != TSW_NO_ID && tsw_registry_spec(registry, id).io == TSW_INPUT ? id : TSW_NO_ID;
-}
-
-uint32_t tsw_find_decoder_input(const tsw_registry *registry, const char *name) {
-    char longer[64];
-    (void)snprintf(longer, sizeof longer, "decoder_%s", name);
-    uint32_t id = find_input(registry, longer);
-    return id != TSW_NO_ID ? id : find_input(registry, name);
 }
 
 static bool is_paired(const tsw_registry *registry, uint32_t id) {
@@ -100,6 +92,29 @@ static tsw_status declare_pairs(finder *f, const char *const *named) {
     return status;
 }
 
+static bool is_free(const tsw_dim *dim) { return dim->expression || dim->extent == TSW_ANY; }
+
+static bool same_dim(const tsw_dim *a, const tsw_dim *b) {
+    if (a->expression && b->expression) return !strcmp(a->expression, b->expression);
+    return !is_free(a) && !is_free(b) && a->extent == b->extent;
+}
+
+static bool same_dims(const tsw_spec *a, const tsw_spec *b, int32_t except) {
+    if (a->rank != b->rank) return false;
+    for (int32_t axis = 0; axis < a->rank; axis++)
+        if (axis != except && !same_dim(&a->dims[axis], &b->dims[axis])) return false;
+    return true;
+}
+
+static uint32_t find_mask(const tsw_registry *registry, uint32_t tokens) {
+    uint32_t id = find_input(registry, "attention_mask");
+    if (id == TSW_NO_ID || tokens == TSW_NO_ID) return TSW_NO_ID;
+    tsw_spec mask = tsw_registry_spec(registry, id), ids = tsw_registry_spec(registry, tokens);
+    return mask.rank == 2 && is_free(&mask.dims[1]) && !same_dim(&mask.dims[1], &ids.dims[1])
+               ? id
+               : TSW_NO_ID;
+}
+
 static tsw_status survey_inputs(finder *f) {
     f->first_input = TSW_NO_ID;
     for (uint32_t id = 0; id < tsw_registry_count(f->registry); id++) {
@@ -119,10 +134,10 @@ static tsw_status survey_inputs(finder *f) {
                 return tsw_no_memory(f->error);
         }
     }
-    uint32_t tokens = tsw_find_decoder_input(f->registry, "input_ids");
-    if (tokens == TSW_NO_ID) tokens = tsw_find_decoder_input(f->registry, "inputs_embeds");
+    uint32_t tokens = find_input(f->registry, "input_ids");
+    if (tokens == TSW_NO_ID) tokens = find_input(f->registry, "inputs_embeds");
     f->layout->tokens = tokens == TSW_NO_ID ? f->first_input : tokens;
-    f->layout->mask = tsw_find_decoder_input(f->registry, "attention_mask");
+    f->layout->mask = find_mask(f->registry, f->layout->tokens);
     return TSW_OK;
 }
 
@@ -162,20 +177,6 @@ static uint32_t through_identities(const finder *f, uint32_t value) {
         value = f->graph->ops[op].inputs.ids[0];
     }
     return value;
-}
-
-static bool is_free(const tsw_dim *dim) { return dim->expression || dim->extent == TSW_ANY; }
-
-static bool same_dim(const tsw_dim *a, const tsw_dim *b) {
-    if (a->expression && b->expression) return !strcmp(a->expression, b->expression);
-    return !is_free(a) && !is_free(b) && a->extent == b->extent;
-}
-
-static bool same_dims(const tsw_spec *a, const tsw_spec *b, int32_t except) {
-    if (a->rank != b->rank) return false;
-    for (int32_t axis = 0; axis < a->rank; axis++)
-        if (axis != except && !same_dim(&a->dims[axis], &b->dims[axis])) return false;
-    return true;
 }
 
 static int32_t free_axis(const tsw_spec *spec, int64_t axis) {

@@ -38,7 +38,4 @@ tsw_status tsw_state_lay_out(tsw_registry *registry, const tsw_onnx *onnx, const
                              const tsw_allocator *allocator, state_layout *out_layout,
                              tsw_error *error);
 
-// The input "decoder_NAME" or else NAME, or TSW_NO_ID.
-uint32_t tsw_find_decoder_input(const tsw_registry *registry, const char *name);
-
 #endif

@@ -6,7 +6,16 @@ import numpy as np
 import onnx
 import pytest
 
-from support.decoders import VOCABULARY, PlainLoop, decoder, voice_detector
+from support.decoders import (
+    VOCABULARY,
+    WIDTH,
+    PlainLoop,
+    as_function,
+    decoder,
+    session,
+    translator,
+    voice_detector,
+)
 from support.state_tool import Refused, StateTool
 
 PROMPT = np.random.default_rng(0).integers(VOCABULARY, size=300)
@@ -64,6 +73,47 @@ def test_other_decoders_take_it_whole(tenstow, arguments, quirk, cause):
     assert result["tokens"] == PlainLoop(model).generate(PROMPT, 12)
     assert result["chunk_tokens"] == len(PROMPT)
     assert cause in result["why_whole"]
+
+
+@pytest.mark.parametrize(
+    ("model", "chunk"),
+    [
+        (as_function(decoder()), 128),
+        (as_function(decoder(quirk="longrope")), 300),
+        (decoder("trimmed"), 300),
+    ],
+    ids=["function", "longrope in a function", "trimmed cache"],
+)
+def test_functions_are_followed_and_a_trimmed_cache_is_noticed(tenstow, arguments, model, chunk):
+    result = tenstow.json(*arguments(model))
+    assert (result["tokens"], result["chunk_tokens"]) == (
+        PlainLoop(model).generate(PROMPT, 12),
+        chunk,
+    )
+
+
+def test_cross_attention_is_kept_from_the_first_run(tenstow, arguments, tmp_path):
+    model, tokens = translator(), [3]
+    source = np.random.default_rng(0).normal(size=(1, 500, WIDTH)).astype(np.float32)
+    empty = np.zeros((1, 0, WIDTH), np.float32)
+    plain, seen, crossed = session(model), empty, empty
+    for i in range(12):
+        feeds = {
+            "input_ids": np.int32([tokens[-1:]]),
+            "encoder_hidden_states": source,
+            "use_cache_branch": np.array([i > 0]),
+            "past_key_values.0.decoder.key": seen,
+            "past_key_values.0.encoder.key": crossed,
+        }
+        logits, seen, first = plain.run(None, feeds)
+        crossed = crossed if i else first
+        tokens.append(logits.argmax())
+    np.save(tmp_path / "source.npy", source)
+    command = *arguments(model, [3]), "--input", f"encoder_hidden_states={tmp_path / 'source.npy'}"
+    needed = tenstow.json(*command, "--budget", 1, status=1)["needed_bytes"]
+    result = tenstow.json(*command, "--budget", needed)
+    assert result["tokens"] == tokens[1:]
+    assert source.nbytes < result["state_bytes"] + result["arena_bytes"] <= needed
 
 
 def test_a_user_may_ask_for_chunks_anyway(tenstow, arguments):

@@ -35,7 +35,12 @@ def ids(*shape):
 
 @pytest.mark.parametrize(
     ("style", "scheme", "buffers", "positions"),
-    [("concat", "rotating", 8, 16), ("gqa", "in place", 6, 256), ("merged", "two buffers", 12, 16)],
+    [
+        ("concat", "rotating", 8, 16),
+        ("mha", "rotating", 8, 16),
+        ("gqa", "in place", 6, 256),
+        ("merged", "two buffers", 12, 16),
+    ],
 )
 def test_each_graph_gets_its_cheapest_scheme(tmp_path, style, scheme, buffers, positions):
     model = decoder(style)
@@ -158,8 +163,9 @@ def test_a_failed_run_spoils_only_state_that_it_may_have_overwritten(tmp_path, s
         step(tool, plain, ids(1, 2))
 
 
-def test_a_mask_that_disagrees_with_a_cache_in_place_is_refused(tmp_path):
-    model = decoder("gqa")
+@pytest.mark.parametrize("style", ["concat", "gqa"])
+def test_a_mask_that_forgets_the_cache_is_refused_and_spoils_nothing(tmp_path, style):
+    model = decoder(style)
     plain = PlainLoop(model)
     with StateTool(tmp_path, model) as tool:
         first = plain.feeds([1, 2, 3])

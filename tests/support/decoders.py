@@ -136,8 +136,19 @@ def attend(b, h, layer, bias, style):
             num_heads=HEADS,
             kv_num_heads=HEADS,
         )
+    if style == "mha":
+        return b.MultiHeadAttention(
+            *(q, k, v, "", "", bias, past_k, past_v),
+            out=[f"attended{layer}", present_k, present_v],
+            domain="com.microsoft",
+            num_heads=HEADS,
+        )
     q, k, v = (b.Transpose(b.Reshape(t, [0, 0, HEADS, HEAD]), perm=[0, 2, 1, 3]) for t in (q, k, v))
-    if style != "stateless":
+    if style == "trimmed":
+        k, v = b.Concat(past_k, k, axis=2), b.Concat(past_v, v, axis=2)
+        for whole, present in (k, present_k), (v, present_v):
+            b.Slice(whole, [-400], [1 << 40], [2], out=present)
+    elif style != "stateless":
         k = b.Concat(past_k, k, axis=2, out=b.prefix + present_k)
         v = b.Concat(past_v, v, axis=-2, out=b.prefix + present_v)
     scores = b.Add(b.Mul(b.MatMul(q, b.Transpose(k, perm=[0, 1, 3, 2])), 0.5), bias)
@@ -170,7 +181,7 @@ def decoder_nodes(b, layers, style, quirk, vocabulary):
 
 
 def decoder(style="concat", quirk=None, layers=3, vocabulary=VOCABULARY):
-    """`style` is concat, gqa, merged (both branches of an If) or stateless."""
+    """`style` is concat, gqa, mha, trimmed, merged (both branches of an If) or stateless."""
     caches = [] if style == "stateless" else cache_names(layers)
     inputs = [
         info("input_ids", INT64, ["batch", "sequence"]),
@@ -196,6 +207,55 @@ def decoder(style="concat", quirk=None, layers=3, vocabulary=VOCABULARY):
     else:
         decoder_nodes(b, layers, style, quirk, vocabulary)
     return b.model(inputs, outputs(""))
+
+
+def translator():
+    """A merged decoder as optimum exports one: cross-attention is computed by the first run only."""
+    caches = {"decoder": "past", "encoder": "encoder_out"}
+
+    def outputs(prefix):
+        presents = [
+            info(f"{prefix}present.0.{part}.key", FLOAT, [1, None, WIDTH]) for part in caches
+        ]
+        return [info(prefix + "logits", FLOAT, [1, None, VOCABULARY]), *presents]
+
+    branches = {}
+    for name in "then_branch", "else_branch":
+        b = Builder(prefix=name)
+        x = b.Gather(b.random.normal(size=(VOCABULARY, WIDTH)), "input_ids")
+        if name == "then_branch":
+            source = "past_key_values.0.encoder.key"
+            b.Identity(np.zeros((1, 0, WIDTH)), out=name + "present.0.encoder.key")
+        else:
+            source = b.Tanh("encoder_hidden_states", out=name + "present.0.encoder.key")
+        seen = b.Concat(
+            "past_key_values.0.decoder.key", x, axis=1, out=name + "present.0.decoder.key"
+        )
+        x = b.Add(b.ReduceSum(source, [1]), b.ReduceSum(seen, [1]))
+        b.MatMul(b.Sin(x), b.weights(WIDTH, VOCABULARY), out=name + "logits")
+        branches[name] = b.graph([], outputs(name))
+    b = Builder()
+    b.If("use_cache_branch", out=[output.name for output in outputs("")], **branches)
+    inputs = [
+        info("input_ids", TensorProto.INT32, [1, 1]),
+        info("encoder_hidden_states", FLOAT, [1, "encoder", WIDTH]),
+        info("use_cache_branch", BOOL, [1]),
+        *(info(f"past_key_values.0.{k}.key", FLOAT, [1, v, WIDTH]) for k, v in caches.items()),
+    ]
+    return b.model(inputs, outputs(""))
+
+
+def as_function(model):
+    """The same model, with its whole graph moved into a local function."""
+    graph = model.graph
+    inputs = [value.name for value in (*graph.input, *graph.initializer)]
+    outputs = [value.name for value in graph.output]
+    body = helper.make_function("local", "Body", inputs, outputs, graph.node, model.opset_import)
+    model.functions.append(body)
+    model.opset_import.add(domain="local", version=1)
+    del graph.node[:]
+    graph.node.append(helper.make_node("Body", inputs, outputs, domain="local"))
+    return model
 
 
 def voice_detector():
