@@ -66,7 +66,8 @@ TSW_API tsw_status tsw_builder_tensor(const tsw_builder *builder, uint32_t opera
                                       const tsw_tensor **out_tensor, tsw_error *error);
 
 // Points an external tensor at the user's storage; NULL unbinds. The dtypes must be equal, and so
-// must the shapes if it was registered with a fixed one. It is never reallocated.
+// must the shapes if it was registered with a fixed one. The storage is on the backend's memory, or
+// if that is the CPU's on any host memory. It is never reallocated.
 TSW_API tsw_status tsw_builder_bind(tsw_builder *builder, uint32_t operand, const tsw_tensor *user,
                                     tsw_error *error);
 

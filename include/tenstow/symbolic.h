@@ -15,7 +15,8 @@ typedef struct tsw_symbolic tsw_symbolic;
 
 // Buffer i has the size of the registry's tensor `tensors[i]`, or its own for TSW_NO_ID. The
 // registry must outlive the plan, and not change meanwhile. The ordering is the best of several,
-// planned with `options` (may be NULL) at shapes spread over the symbols' ranges.
+// planned at shapes spread over the symbols' ranges. They share the effort or time limit in
+// `options`, which may be NULL and takes no capacity.
 // A family is one block, alive from its first step to its last. Its root must be every member's
 // parent. The alignment is the problem's, a power of two; pins and gaps are refused.
 TSW_API tsw_status tsw_symbolic_create(const tsw_problem *problem, const tsw_registry *registry,

@@ -42,11 +42,13 @@ const tsw_tensor *tsw_backend_find_native(const tsw_backend *backend, uint32_t o
     return tsw_backend_get(backend, operand, TSW_NATIVE);
 }
 
-// Two memories on one kind of device may be in different contexts, so only the host's are shared.
+bool tsw_device_reaches(tsw_device device, const tsw_memory *own, const tsw_memory *memory) {
+    return memory == own || (memory && tsw_device_can_address(device, memory) &&
+                             tsw_device_can_address(TSW_DEVICE_CPU, memory));
+}
+
 static bool reaches(const tsw_backend *backend, const tsw_memory *memory) {
-    return memory == backend->options.memory ||
-           (tsw_device_can_address(backend->options.device, memory) &&
-            tsw_device_can_address(TSW_DEVICE_CPU, memory));
+    return tsw_device_reaches(backend->options.device, backend->options.memory, memory);
 }
 
 bool tsw_backend_can_borrow(const tsw_backend *backend, const tsw_backend *owner, int32_t rank) {
@@ -67,7 +69,7 @@ tsw_status tsw_backend_set(tsw_backend *backend, uint32_t operand, const tsw_ten
                                       "cannot be added to a view of a tensor manager", error);
     if (operand >= TSW_MAX_OPERANDS)
         return tsw_operand_index_fail(operand, TSW_ERR_LIMIT, "is not below 4,194,304", error);
-    if (!tensor || !tensor->memory || !reaches(backend, tensor->memory))
+    if (!tensor || !reaches(backend, tensor->memory))
         return tsw_operand_index_fail(operand, TSW_ERR_MISMATCH,
                                       "is not on a memory that the backend can address", error);
     while (backend->entries.count <= operand)

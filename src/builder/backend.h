@@ -25,6 +25,10 @@ tsw_status tsw_backend_set(tsw_backend *backend, uint32_t operand, const tsw_ten
 // The tensor, if its tenure is `least` or stronger.
 const tsw_tensor *tsw_backend_get(const tsw_backend *backend, uint32_t operand, tsw_tenure least);
 
+// Whether code on `device`, whose own memory is `own`, can use `memory` in place. Two memories on
+// one kind of device may be in different contexts, so of other memories only the host's will do.
+bool tsw_device_reaches(tsw_device device, const tsw_memory *own, const tsw_memory *memory);
+
 // `operand 7 <why>`.
 tsw_status tsw_operand_index_fail(uint32_t operand, tsw_status status, const char *why,
                                   tsw_error *error);

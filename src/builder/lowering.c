@@ -6,8 +6,6 @@
 #include "base/error.h"
 #include "builder/schedule.h"
 
-enum { NO_HOME = UINT8_MAX };
-
 // What a backend that is not a value's home has of it.
 enum { NOTHING, BORROWED, STALE_COPY, CURRENT_COPY };
 
@@ -68,7 +66,7 @@ static tsw_status use(lowering *l, uint32_t id, uint32_t backend, bool writes, u
         return tsw_operand_index_fail(id, TSW_ERR_ARGUMENT, "is not in the graph", l->error);
     const tsw_value *value = &l->graph->values[id];
     uint32_t first = id * schedule->backend_count, local = first + backend;
-    if (schedule->homes[id] == NO_HOME) {
+    if (schedule->homes[id] == TSW_NO_HOME) {
         bool outside = value->kind == TSW_VALUE_CONSTANT || value->kind == TSW_VALUE_EXTERNAL;
         schedule->homes[id] = outside ? 0 : (uint8_t)backend;
         describe(l, first + schedule->homes[id], value, value->kind);
@@ -169,7 +167,7 @@ static tsw_status lower_graph(lowering *l) {
         return tsw_no_memory(l->error);
     l->bytes = (uint64_t *)(l->values + version_count);
     l->states = (uint8_t *)(l->bytes + version_count);
-    memset(schedule->homes, NO_HOME, graph->value_count);
+    memset(schedule->homes, TSW_NO_HOME, graph->value_count);
 
     for (tsw_ids *ids = &main.inputs;; ids = &main.outputs) {
         TSW_TRY(lower_ids(l, *ids, 0, false, l->ids));

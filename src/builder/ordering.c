@@ -14,7 +14,8 @@ enum {
     MOST_BUFFERS = 1 << 22,
     SAMPLES = 32,
     CANDIDATE_BUFFERS = 1 << 17, // Larger problems get fewer candidates.
-    UNBOUNDED_SPAN = 4096,       // Where a symbol without a maximum is sampled.
+    CANDIDATE_STEPS = 1000000,   // The default effort for each.
+    UNBOUNDED_SPAN = 4096,       // Where a symbol without a real maximum is sampled.
 };
 
 typedef struct maker {
@@ -120,20 +121,20 @@ static void merge_families(maker *m) {
 // Sample 0 has every symbol at its most. Of the others, half are uniform in the values and half in
 // their logarithms. Sizes are cut so that no sum of them overflows.
 static void load_sample(tsw_symbolic *plan, uint32_t sample) {
-    uint64_t state = sample;
+    uint32_t random = sample;
     for (uint32_t i = 0; i < plan->symbol_count; i++) {
         const tsw_symbol *symbol = &plan->registry->symbols.items[i];
-        uint64_t span =
-            symbol->max == INT64_MAX ? UNBOUNDED_SPAN : (uint64_t)(symbol->max - symbol->min);
-        span = TSW_MIN(span, (uint64_t)(symbol->max - symbol->min));
-        if (sample % 2) span >>= tsw_random(&state) % (uint32_t)(64 - __builtin_clzll(span | 1));
-        if (sample) span -= tsw_random(&state) % ((span >> sample % 2) + 1);
-        plan->lows[i] = plan->highs[i] = symbol->min + (int64_t)span;
+        int64_t width = symbol->max - symbol->min;
+        uint32_t span = width < INT32_MAX ? (uint32_t)width : UNBOUNDED_SPAN;
+        random = (random ^ random >> 15) * 0x9E3779B1u + i;
+        if (sample % 2) span >>= (random >> 20) % (uint32_t)(32 - __builtin_clz(span | 1));
+        if (sample) span -= (random >> 1) % ((span >> sample % 2) + 1);
+        plan->lows[i] = plan->highs[i] = symbol->min + span;
     }
     tsw_symbolic_bound_sizes(plan, true);
+    uint64_t most = (uint64_t)((UINT32_C(1) << 30) / (plan->count + 1)) << 32;
     for (uint32_t i = 0; i < plan->group_count; i++)
-        plan->bytes[i] =
-            TSW_MIN(TSW_MAX(plan->bytes[i], 1), (UINT64_C(1) << 62) / (plan->count + 1));
+        if (plan->bytes[i] > most) plan->bytes[i] = most;
 }
 
 static void size_blocks(maker *m, bool at_least_one) {
@@ -186,6 +187,10 @@ static tsw_status choose_ordering(maker *m, tsw_error *error) {
     tsw_symbolic *plan = m->plan;
     size_t rung_bytes = plan->count * sizeof *plan->rungs;
     uint32_t candidates = TSW_MIN(SAMPLES, 2 + CANDIDATE_BUFFERS / (plan->count + 1));
+    m->options.time_limit_seconds /= candidates;
+    m->options.effort_steps = m->options.effort_steps ? m->options.effort_steps / candidates + 1
+                              : m->options.time_limit_seconds > 0 ? 0
+                                                                  : CANDIDATE_STEPS;
     float first[SAMPLES], best = 0;
     for (uint32_t candidate = 0; candidate < candidates; candidate++) {
         load_sample(plan, candidate);
@@ -207,6 +212,17 @@ static tsw_status choose_ordering(maker *m, tsw_error *error) {
     }
     memcpy(plan->rungs, m->best, rung_bytes);
     return TSW_OK;
+}
+
+// The verifier sees the ordering with no group's size zero, so that each of them takes part.
+static tsw_status verify(maker *m, tsw_error *error) {
+    tsw_symbolic *plan = m->plan;
+    load_sample(plan, 0);
+    for (uint32_t i = 0; i < plan->group_count; i++) plan->bytes[i] |= 1;
+    tsw_symbolic_stack(plan);
+    size_blocks(m, false);
+    for (uint32_t i = 0; i < plan->count; i++) plan->offsets[i] -= plan->inner_offsets[i];
+    return tsw_problem_verify(&m->blocks, plan->offsets, 0, m->options.allocator, NULL, error);
 }
 
 static tsw_status make(maker *m, const tsw_problem *problem, const uint32_t *tensors,
@@ -245,11 +261,7 @@ static tsw_status make(maker *m, const tsw_problem *problem, const uint32_t *ten
     TSW_TRY(group_sizes(m, tensors, error));
     merge_families(m);
     TSW_TRY(choose_ordering(m, error));
-    load_sample(plan, 0);
-    tsw_symbolic_stack(plan);
-    size_blocks(m, false);
-    for (uint32_t i = 0; i < count; i++) plan->offsets[i] -= plan->inner_offsets[i];
-    return tsw_problem_verify(&m->blocks, plan->offsets, 0, m->options.allocator, NULL, error);
+    return verify(m, error);
 }
 
 tsw_status tsw_symbolic_create(const tsw_problem *problem, const tsw_registry *registry,

@@ -135,14 +135,12 @@ tsw_status tsw_symbolic_largest_value(tsw_symbolic *plan, const int64_t *values,
     search s;
     TSW_TRY(begin(&s, plan, values, symbol, error));
     int64_t *low = &plan->lows[symbol], *high = &plan->highs[symbol], min = *low;
-    // Resolving at the lows must report a symbol that has no value, not take its minimum.
+    const tsw_symbol *symbols = plan->registry->symbols.items;
     for (uint32_t i = 0; i < plan->symbol_count; i++)
-        if (i != symbol && plan->lows[i] != plan->highs[i]) plan->lows[i] = TSW_UNSET;
-    uint64_t bytes;
-    if (tsw_symbolic_resolve(plan, plan->lows, &bytes, NULL) == TSW_ERR_NOT_FOUND)
-        return tsw_symbolic_resolve(plan, plan->lows, &bytes, error);
+        if (i != symbol && symbols[i].referenced && plan->lows[i] != plan->highs[i])
+            return TSW_FAIL(error, TSW_ERR_NOT_FOUND, "%s has no value", symbols[i].name);
     // Discards ranges from the top down: a wider one after each success, else a narrower one.
-    const char *name = plan->registry->symbols.items[symbol].name;
+    const char *name = symbols[symbol].name;
     for (uint64_t width = INT64_MAX; *high >= min;) {
         if (s.effort <= 0)
             return TSW_FAIL(error, TSW_ERR_LIMIT, "gave up with no value of %s above %lld fitting",
@@ -154,6 +152,7 @@ tsw_status tsw_symbolic_largest_value(tsw_symbolic *plan, const int64_t *values,
                 width /= 2;
                 continue;
             }
+            uint64_t bytes;
             if (!tsw_symbolic_resolve(plan, plan->lows, &bytes, NULL) && bytes <= capacity_bytes) {
                 *out_value = *high;
                 return TSW_OK;

@@ -112,8 +112,10 @@ tsw_status tsw_schedule_resize(tsw_schedule *schedule, uint32_t value, tsw_shape
                                tsw_error *error) {
     const tsw_step *step = schedule->running;
     tsw_backend *backend = step ? schedule->backends[step->backend] : NULL;
-    if (value < schedule->value_count && !(step && tsw_backend_find_native(backend, value)))
-        backend = schedule->backends[schedule->homes[value]];
+    if (!backend || !tsw_backend_find_native(backend, value)) {
+        uint32_t home = value < schedule->value_count ? schedule->homes[value] : TSW_NO_HOME;
+        backend = home == TSW_NO_HOME ? NULL : schedule->backends[home];
+    }
     if (!backend || !backend->builder)
         return tsw_operand_index_fail(value, TSW_ERR_NOT_FOUND, "is in no builder", error);
     TSW_TRY(tsw_builder_resize(backend->builder, value, shape, error));

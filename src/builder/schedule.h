@@ -8,6 +8,8 @@
 #include "builder/builder.h"
 #include "tenstow/schedule.h"
 
+enum { TSW_NO_HOME = UINT8_MAX }; // Of a value that nothing uses.
+
 typedef struct tsw_step {
     const uint32_t *versions; // The inputs, then the outputs. TSW_NO_ID marks one left out.
     uint32_t input_count, count;

@@ -64,11 +64,11 @@ tsw_status tsw_builder_bind(tsw_builder *builder, uint32_t operand, const tsw_te
     }
     // Other backends borrowed the tensor on the strength of the builder's memory.
     const tsw_memory *memory = builder->pool.memory;
-    if (!user->memory || !tsw_device_can_address(memory->device, user->memory) ||
-        user->dtype != tensor->dtype ||
+    if (!tsw_device_reaches(memory->device, memory, user->memory) || user->dtype != tensor->dtype ||
         (!found->open && found->symbolic == TSW_NO_ID &&
          !tsw_shape_equal(&user->shape, &tensor->shape))) {
-        tsw_error_set(error, TSW_ERR_MISMATCH, "expected %s %s on %s but found %s %s on %s",
+        tsw_error_set(error, TSW_ERR_MISMATCH,
+                      "expected %s %s on the builder's %s memory but found %s %s on %s",
                       tsw_dtype_name(tensor->dtype), tsw_shape_format(&tensor->shape).text,
                       tsw_device_name(memory->device), tsw_dtype_name(user->dtype),
                       tsw_shape_format(&user->shape).text,

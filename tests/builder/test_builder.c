@@ -116,7 +116,7 @@ TEST(only_its_own_activations_are_planned) {
     assert_fails(tsw_builder_tensor(bench.builder, 1, &tensor, &error), TSW_ERR_STATE, "bound");
     assert_ok(tsw_tensor_wrap(&user, "mine", TSW_F32, TSW_SHAPE(4), mine, &error));
     assert_fails(tsw_builder_bind(bench.builder, 1, &user, &error), TSW_ERR_MISMATCH,
-                 "expected float32 [3] on cpu but found float32 [4]");
+                 "expected float32 [3] on the builder's cpu memory but found float32 [4]");
     user.shape.dims[0] = 3;
     assert_fails(tsw_builder_bind(bench.builder, 2, &user, &error), TSW_ERR_ARGUMENT, "external");
     assert_ok(tsw_builder_bind(bench.builder, 1, &user, &error));

@@ -143,7 +143,10 @@ TEST(a_run_names_what_is_missing) {
     c.values[INPUT].kind = TSW_VALUE_EXTERNAL;
     c.values[SQUASHED].spec.rank = TSW_ANY;
     tsw_schedule *schedule;
+    for (int i = 0; i < OP_COUNT; i++) c.ops[i].inputs.count = 1;
     assert_ok(tsw_schedule_create(&c.graph, NULL, &schedule, &error));
+    assert_fails(tsw_schedule_resize(schedule, BIAS, TSW_SHAPE(1), &error), TSW_ERR_NOT_FOUND,
+                 "operand 1");
     assert_fails(tsw_schedule_run(schedule, do_nothing, NULL, &error), TSW_ERR_STATE,
                  "operation 0: operand 0 (\"v\"): used before it is bound");
     uint8_t bytes[128];
