@@ -44,6 +44,7 @@ void tsw_transpose(char *restrict to, const char *restrict from, size_t rows, si
 enum {
     LINE = 64,      // Of the cache.
     RUN = 4 * LINE, // What a tile covers of a plane. Shorter runs waste the memory's bandwidth.
+    BAND_BYTES = 64 << 10, // Two runs of every plane should stay in the second-level cache.
     WORD_BUFFER_BYTES = RUN / 4 * (RUN + LINE),
 };
 
@@ -61,6 +62,11 @@ typedef struct tile {
     size_t element;
 } tile;
 
+typedef struct hint {
+    const char *base;
+    size_t stride;
+} hint;
+
 INLINE size_t word_stride(const tile *t) {
     size_t bytes = t->width * 4 / t->element;
     return bytes > (size_t)2 * LINE ? bytes + LINE : bytes;
@@ -74,10 +80,10 @@ INLINE bool advance(size_t *at, size_t size, size_t total) {
 }
 
 // Prefetches `count` bytes of a tile whose rows hold `run` bytes, from its byte `first` on.
-INLINE void prefetch(const char *base, size_t stride, size_t run, size_t first, size_t count) {
+INLINE void prefetch(hint tile_start, size_t run, size_t first, size_t count) {
     UNROLLED(i, (count + LINE - 1) / LINE) {
         size_t at = first + i * LINE;
-        __builtin_prefetch(base + at / run * stride + at % run);
+        __builtin_prefetch(tile_start.base + at / run * tile_start.stride + at % run);
     }
 }
 
@@ -105,7 +111,7 @@ INLINE bool few_channels(const matrix *m, size_t channels, size_t element) {
     return true;
 }
 
-typedef uint64_t lane __attribute__((vector_size(16), may_alias));
+typedef uint64_t lane __attribute__((vector_size(16), may_alias, aligned(1)));
 #define PAIRS_2(i, n) (i), (i) + (n), (i) + 1, (i) + 1 + (n)
 #define PAIRS_4(i, n) PAIRS_2(i, n), PAIRS_2((i) + 2, n)
 #define PAIRS_8(i, n) PAIRS_4(i, n), PAIRS_4((i) + 4, n)

@@ -12,10 +12,11 @@ typedef uint32_t NAME(u32) __attribute__((vector_size(VECTOR_BYTES)));
 
 #define ZIP(type, order) ((VECTOR)__builtin_shufflevector((NAME(type))a, (NAME(type))b, order))
 
-// Interleaves the elements of up to four vectors, within each 16-byte lane.
-TARGET INLINE void NAME(weave)(VECTOR *vectors, size_t count, size_t element) {
-    UNROLLED(round, count / 2) {
-        VECTOR woven[4];
+// Riffles the first half of the vectors with the second, within each 16-byte lane. Of the N
+// elements in those lanes, each round moves the one at index i to 2 * i modulo N - 1.
+TARGET INLINE void NAME(weave)(VECTOR *vectors, size_t count, size_t rounds, size_t element) {
+    UNROLLED(round, rounds) {
+        VECTOR woven[6];
         UNROLLED(i, count / 2) {
             VECTOR a = vectors[i], b = vectors[i + count / 2];
             woven[2 * i] = element == 1   ? ZIP(u8, ZIP_8(0))
@@ -29,18 +30,19 @@ TARGET INLINE void NAME(weave)(VECTOR *vectors, size_t count, size_t element) {
     }
 }
 
-TARGET INLINE void NAME(read_tile)(const tile *t, char *words) {
+TARGET INLINE void NAME(read_tile)(const tile *t, char *words, hint ahead) {
     size_t group = 4 / t->element, step = TSW_MIN(t->width, LINE), done = 0;
     for (size_t row = 0; row < t->height / 4; row++) {
         const char *from = t->from + row * group * t->from_stride;
         for (size_t x = 0; x < t->width; x += step, done += group * step) {
-            prefetch(t->to, t->to_stride, t->height, done, group * step);
+            prefetch(ahead, t->height, done, group * step);
             UNROLLED(k, step / VECTOR_BYTES) {
                 VECTOR vectors[4];
                 size_t at = x + k * VECTOR_BYTES;
-                UNROLLED(i, group)
-                memcpy(&vectors[i], from + i * t->from_stride + at, VECTOR_BYTES);
-                NAME(weave)(vectors, group, t->element);
+                UNROLLED(i, group) {
+                    memcpy(&vectors[i], from + i * t->from_stride + at, VECTOR_BYTES);
+                }
+                NAME(weave)(vectors, group, group / 2, t->element);
                 VECTOR *to = (VECTOR *)(words + row * word_stride(t) + at * group);
                 UNROLLED(i, group) to[i] = vectors[i];
             }
@@ -48,7 +50,7 @@ TARGET INLINE void NAME(read_tile)(const tile *t, char *words) {
     }
 }
 
-TARGET INLINE void NAME(write_tile)(const tile *t, const char *words, const char *next) {
+TARGET INLINE void NAME(write_tile)(const tile *t, const char *words, hint ahead) {
     size_t group = 4 / t->element, step = TSW_MIN(t->height, LINE), done = 0;
     size_t lanes = VECTOR_BYTES / 16, stride = word_stride(t);
     for (size_t quad = 0; quad < t->width * group / 16; quad++) {
@@ -56,19 +58,20 @@ TARGET INLINE void NAME(write_tile)(const tile *t, const char *words, const char
         size_t within = quad % (lanes * group);
         const char *from = words + (quad - within + within % group * lanes + within / group) * 16;
         for (size_t x = 0; x < t->height; x += step, done += 4 * step) {
-            prefetch(next, t->from_stride, t->width, done, 4 * step);
+            prefetch(ahead, t->width, done, 4 * step);
             VECTOR vectors[LINE / VECTOR_BYTES][4];
             UNROLLED(k, step / VECTOR_BYTES) {
                 UNROLLED(i, 4) {
                     const char *at = from + (x / 4 + k * 4 * lanes + i) * stride;
                     vectors[k][i] = (VECTOR)GATHER(at, at + 4 * stride);
                 }
-                NAME(weave)(vectors[k], 4, 4);
+                NAME(weave)(vectors[k], 4, 2, 4);
             }
             UNROLLED(i, 4) {
                 char *to = t->to + (quad * 4 + i) * t->to_stride + x;
-                UNROLLED(k, step / VECTOR_BYTES)
-                memcpy(to + k * VECTOR_BYTES, &vectors[k][i], VECTOR_BYTES);
+                UNROLLED(k, step / VECTOR_BYTES) {
+                    memcpy(to + k * VECTOR_BYTES, &vectors[k][i], VECTOR_BYTES);
+                }
                 __asm__ volatile("" ::: "memory"); // Keeps the stores to one line together.
             }
         }
@@ -79,14 +82,21 @@ TARGET INLINE void NAME(write_tile)(const tile *t, const char *words, const char
 TARGET INLINE void NAME(cover)(const matrix *m, size_t height, size_t width, size_t element) {
     _Alignas(LINE) char words[WORD_BUFFER_BYTES];
     tile t = {m->to, m->from, m->rows * element, m->columns * element, height, width, element};
-    size_t y = 0, x = 0;
+    size_t y = 0, x = 0, tile_bytes = height * width / element;
+    size_t ahead = TSW_MIN(m->rows, m->columns) * RUN, last = m->rows * t.from_stride - tile_bytes;
+    bool banded = ahead > tile_bytes && ahead <= BAND_BYTES && ahead % tile_bytes == 0;
     for (bool more = true; more;) {
         more = height > width
                    ? advance(&x, width, t.from_stride) || advance(&y, height, t.to_stride)
                    : advance(&y, height, t.to_stride) || advance(&x, width, t.from_stride);
         const char *next = m->from + y * m->columns + x;
-        NAME(read_tile)(&t, words);
-        NAME(write_tile)(&t, words, next);
+        hint to = {t.to, t.to_stride}, from = {next, t.from_stride};
+        // Asking for the next band in address order lets the processor's own prefetcher run ahead.
+        if (banded && height > width) from = (hint){m->from + TSW_MIN(ahead, last), width};
+        if (banded && height < width) to = (hint){m->to + TSW_MIN(ahead, last), height};
+        ahead += tile_bytes;
+        NAME(read_tile)(&t, words, to);
+        NAME(write_tile)(&t, words, from);
         t.from = next;
         t.to = m->to + x * m->rows + y;
     }
@@ -106,9 +116,29 @@ TARGET INLINE bool NAME(tiled)(const matrix *m, size_t along, size_t across, siz
     return true;
 }
 
+// Splits three channels into planes, which compilers do poorly by themselves. With P pixels in the
+// lanes, log2(P) rounds take index 3 * pixel + channel to P * channel + pixel.
+TARGET INLINE bool NAME(split_three)(const matrix *m, size_t element) {
+    size_t stride = m->rows * element, step = (size_t)2 * VECTOR_BYTES, x = 0;
+    if (m->columns != 3 || stride < step) return false;
+    do {
+        VECTOR vectors[6];
+        UNROLLED(i, 6) {
+            const char *at = m->from + 3 * (x + i / 3 * VECTOR_BYTES) + i % 3 * 16;
+            vectors[i] = (VECTOR)GATHER(at, at + 48);
+        }
+        NAME(weave)(vectors, 6, 5 - element / 2, element);
+        UNROLLED(i, 6) {
+            memcpy(m->to + i / 2 * stride + x + i % 2 * VECTOR_BYTES, &vectors[i], VECTOR_BYTES);
+        }
+    } while (advance(&x, step, stride));
+    return true;
+}
+
 TARGET INLINE bool NAME(sized)(const matrix *m, size_t element) {
-    return few_channels(m, 2, element) || few_channels(m, 3, element) ||
-           few_channels(m, 4, element) || (element == 1 && few_channels(m, 8, element)) ||
+    return NAME(split_three)(m, element) || few_channels(m, 2, element) ||
+           few_channels(m, 3, element) || few_channels(m, 4, element) ||
+           (element == 1 && few_channels(m, 8, element)) ||
            (element > 1 && NAME(tiled)(m, RUN, 2 * LINE, element)) ||
            NAME(tiled)(m, RUN, LINE, element) || NAME(tiled)(m, RUN, 32, element) ||
            NAME(tiled)(m, RUN, 16, element) || NAME(tiled)(m, VECTOR_BYTES, VECTOR_BYTES, element);
