@@ -1,0 +1,15 @@
+"""docs/commands.md against each command's --help."""
+
+import re
+
+from support.paths import ROOT
+
+
+def test_the_page_lists_exactly_the_options_that_exist(tenstow):
+    page = (ROOT / "docs" / "commands.md").read_text()
+    sections = dict(re.findall(r"^## ([a-z]+)\n(.*?)(?=^## )", page, re.M | re.S))
+    assert list(sections) == re.findall(r"^  ([a-z]+)  ", tenstow("--help").stdout, re.M)
+    for command, text in sections.items():
+        offered = re.findall(r"^  (?:-o, )?(--[a-z-]+)", tenstow(command, "--help").stdout, re.M)
+        listed = re.findall(r"^\| (?:`-o`, )?`(--[a-z-]+)", text, re.M)
+        assert {*listed, "--json", "--help"} == set(offered), command
