@@ -24,6 +24,7 @@ typedef struct tsw_table {
     const char *columns;     // The CSV columns to write first: "buffer,start,end,size".
     uint64_t arena_bytes;    // What a file says its plan needs. Writers work it out themselves.
     uint64_t capacity_bytes; // Drawn as a line.
+    bool partial; // The arena also holds things that are not here, so drawings say "planned".
 } tsw_table;
 
 // Reads CSV or a plan's JSON into a table that owns all it points to. A file's offsets go to

@@ -391,7 +391,7 @@ class Chart {
       g.fillText(label, right - 4, y - 8);
     };
     const apart = Math.abs(this.toY(plan.capacity) - this.toY(plan.arena)) > 16;
-    const arenaLabel = (apart || !plan.capacity) && `arena ${size(plan.arena)}`;
+    const arenaLabel = (apart || !plan.capacity) && `${plan.noun} ${size(plan.arena)}`;
     level(plan.arena, "soft", plan.arena > plan.bound && [], arenaLabel);
     level(plan.bound, "ink", [5, 4]);
     if (plan.capacity) level(plan.capacity, "limit", [], `capacity ${size(plan.capacity)}`);

@@ -65,6 +65,7 @@ static void put_plan(tsw_bytes *out, const tsw_scene *scene) {
     tsw_put_count(out, ",\"bound\":", scene->bound_bytes);
     tsw_put_count(out, ",\"peak\":", scene->peak);
     tsw_put_count(out, ",\"capacity\":", table->capacity_bytes);
+    tsw_put_json_text(out, ",\"noun\":", tsw_scene_noun(scene));
     put_buffers(out, scene);
     put_texts(out, "shapes", table->shapes, table->problem.buffer_count);
     put_texts(out, "steps", table->steps, table->step_count);

@@ -56,6 +56,7 @@ class Panel {
     const over = plan.arena / plan.bound - 1;
     const saved = 1 - plan.arena / first.arena;
     this.part("h2").textContent = plan.title;
+    this.part(".arena dt").textContent = plan.noun;
     figure("arena", size(plan.arena), counted(plan.arena, "byte"));
     figure("bound", size(plan.bound), "most alive at once");
     figure("peak", `step ${plan.stepLabel(plan.peak)}`,

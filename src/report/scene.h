@@ -39,6 +39,10 @@ tsw_status tsw_scene_build(tsw_scene *scene, const tsw_table *table, const tsw_a
                            tsw_error *error);
 void tsw_scene_release(tsw_scene *scene);
 
+static inline const char *tsw_scene_noun(const tsw_scene *scene) {
+    return scene->table->partial ? "planned" : "arena";
+}
+
 // The highest address to draw, so that tables share one scale. Fails if a buffer has no offset.
 tsw_status tsw_scene_top(const tsw_table *tables, uint32_t count, uint64_t *out_top,
                          tsw_error *error);

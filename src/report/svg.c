@@ -256,9 +256,10 @@ static void put_panel(picture *p, uint32_t index) {
     tsw_bytes_printf(p->out,
                      "</text>\n<text x=\"%d\" y=\"18\" font-size=\"13\" text-anchor=\"end\">"
                      "%s buffers &#183; lower bound %s &#183; "
-                     "<tspan font-weight=\"600\">arena %s</tspan></text>\n",
+                     "<tspan font-weight=\"600\">%s %s</tspan></text>\n",
                      LEFT + PLOT_WIDTH, TSW_COUNT(table->problem.buffer_count),
-                     size_label(scene->bound_bytes).text, size_label(scene->arena_bytes).text);
+                     size_label(scene->bound_bytes).text, tsw_scene_noun(scene),
+                     size_label(scene->arena_bytes).text);
     put_axes(p);
     put_boxes(p);
     put_names(p);

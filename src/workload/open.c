@@ -23,6 +23,7 @@ static tsw_status open_tflite(tsw_workload *w, const tsw_workload_options *optio
     TSW_TRY(tsw_tflite_read(w->file.data, w->file.size, &w->allocator, &w->model, error));
     TSW_TRY(tsw_micro_create(w->model, kernels, &w->allocator, &w->micro, error));
     w->table = *tsw_micro_problem(w->micro);
+    w->table.partial = true;
     return TSW_OK;
 }
 

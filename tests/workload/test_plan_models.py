@@ -52,7 +52,8 @@ def test_a_tflite_model_shows_both_planners_and_its_peak(tenstow, corpus, tmp_pa
     for ending in ("csv", "json"):
         assert tenstow.json("verify", tmp_path / f"plan.{ending}", "--align", 16)["valid"]
 
-    text = tenstow("plan", path).stdout
+    text = tenstow("plan", path, "-o", tmp_path / "plan.svg").stdout
+    assert ">planned " in (tmp_path / "plan.svg").read_text()
     largest = next(b for b in plan["buffers"] if b["id"] == result["peak_buffers"][0]["id"])
     for wanted in ("peak_operator", "estimate_assumes"):
         assert result[wanted] in text
