@@ -14,6 +14,18 @@
 #define TSW_SUB(a, b, out) (!__builtin_sub_overflow(a, b, out))
 #define TSW_MUL(a, b, out) (!__builtin_mul_overflow(a, b, out))
 
+// For small functions that compilers inline even at -Os, though 64-bit arithmetic makes them large
+// on a 32-bit processor.
+#ifdef __OPTIMIZE_SIZE__
+#define TSW_OUT_OF_LINE __attribute__((noinline, unused))
+#else
+#define TSW_OUT_OF_LINE inline
+#endif
+
+static TSW_OUT_OF_LINE bool tsw_multiply(int64_t a, int64_t b, int64_t *out) {
+    return TSW_MUL(a, b, out);
+}
+
 // Rounds up to any nonzero multiple. The caller knows that the result fits.
 static inline uint64_t tsw_round_up(uint64_t value, uint64_t multiple) {
     if ((multiple & (multiple - 1)) == 0) return (value + multiple - 1) & ~(multiple - 1);

@@ -9,11 +9,13 @@ typedef struct ratio {
 } ratio;
 
 static ratio whole(int64_t value) { return (ratio){value, 1}; }
-static ratio negated(ratio a) { return (ratio){-a.top, a.bottom}; }
-static int64_t floor_of(ratio a) { return a.top / a.bottom - (a.top % a.bottom < 0); }
+static TSW_OUT_OF_LINE ratio negated(ratio a) { return (ratio){-a.top, a.bottom}; }
+static TSW_OUT_OF_LINE int64_t floor_of(ratio a) {
+    return a.top / a.bottom - (a.top % a.bottom < 0);
+}
 static int64_t ceil_of(ratio a) { return -floor_of(negated(a)); }
 
-static int64_t remainder_of(ratio a) {
+static TSW_OUT_OF_LINE int64_t remainder_of(ratio a) {
     int64_t rest = a.top % a.bottom;
     return rest < 0 ? rest + a.bottom : rest;
 }
@@ -61,12 +63,12 @@ static bool apply(tsw_opcode opcode, ratio a, ratio b, ratio *out) {
     ratio part;
     switch (opcode) {
     case TSW_CODE_ADD:
-        return TSW_MUL(a.top, b.bottom, &top) && TSW_MUL(b.top, a.bottom, &other) &&
-               TSW_ADD(top, other, &top) && TSW_MUL(a.bottom, b.bottom, &bottom) &&
+        return tsw_multiply(a.top, b.bottom, &top) && tsw_multiply(b.top, a.bottom, &other) &&
+               TSW_ADD(top, other, &top) && tsw_multiply(a.bottom, b.bottom, &bottom) &&
                reduce(top, bottom, out);
     case TSW_CODE_SUBTRACT: return apply(TSW_CODE_ADD, a, negated(b), out);
     case TSW_CODE_MULTIPLY:
-        return TSW_MUL(a.top, b.top, &top) && TSW_MUL(a.bottom, b.bottom, &bottom) &&
+        return tsw_multiply(a.top, b.top, &top) && tsw_multiply(a.bottom, b.bottom, &bottom) &&
                reduce(top, bottom, out);
     case TSW_CODE_DIVIDE:
         part = b.top < 0 ? (ratio){-b.bottom, -b.top} : (ratio){b.bottom, b.top};
@@ -139,7 +141,7 @@ static const interval everything = {{-INT64_MAX, 1}, {INT64_MAX, 1}, false};
 
 static bool has_zero(interval a) { return a.low.top <= 0 && a.high.top >= 0; }
 
-static void widen(interval *a, ratio value) {
+static TSW_OUT_OF_LINE void widen(interval *a, ratio value) {
     if (less(value, a->low)) a->low = value;
     if (less(a->high, value)) a->high = value;
 }

@@ -94,8 +94,8 @@ static tsw_status parse_number(parser *p) {
     int64_t number = 0, scale = 1;
     for (; p->at < last; p->at++) {
         if (p->at == point) continue;
-        if (!TSW_MUL(number, 10, &number) || !TSW_ADD(number, *p->at - '0', &number) ||
-            (p->at > point && !TSW_MUL(scale, 10, &scale)))
+        if (!tsw_multiply(number, 10, &number) || !TSW_ADD(number, *p->at - '0', &number) ||
+            (p->at > point && !tsw_multiply(scale, 10, &scale)))
             return TSW_FAIL(p->error, TSW_ERR_LIMIT, "a number does not fit in 63 bits");
     }
     p->at = end;

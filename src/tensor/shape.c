@@ -45,7 +45,7 @@ tsw_status tsw_shape_volume(const tsw_shape *shape, uint64_t *out_count, tsw_err
     int64_t count = 1;
     bool fits = true, empty = false;
     for (int32_t i = 0; i < shape->rank; i++) {
-        fits &= TSW_MUL(count, shape->dims[i], &count);
+        fits &= tsw_multiply(count, shape->dims[i], &count);
         empty |= shape->dims[i] == 0;
     }
     if (!fits && !empty) return too_large(shape, error);
@@ -63,7 +63,8 @@ tsw_status tsw_shape_bytes(const tsw_shape *shape, tsw_dtype dtype, uint64_t *ou
     uint64_t count;
     TSW_TRY(tsw_shape_volume(shape, &count, error));
     int64_t bytes;
-    if (!TSW_MUL(count / 8, bits, &bytes) || !TSW_ADD(bytes, (count % 8 * bits + 7) / 8, &bytes))
+    if (!tsw_multiply((int64_t)(count / 8), bits, &bytes) ||
+        !TSW_ADD(bytes, (count % 8 * bits + 7) / 8, &bytes))
         return too_large(shape, error);
     *out_bytes = (uint64_t)bytes;
     return TSW_OK;
@@ -84,7 +85,7 @@ tsw_status tsw_shape_strides(const tsw_shape *shape, int64_t out_strides[TSW_MAX
     int64_t stride = 1;
     for (int32_t i = shape->rank - 1; i >= 0; i--) {
         out_strides[i] = stride;
-        if (!TSW_MUL(stride, shape->dims[i], &stride)) return too_large(shape, error);
+        if (!tsw_multiply(stride, shape->dims[i], &stride)) return too_large(shape, error);
     }
     return TSW_OK;
 }
