@@ -1,4 +1,7 @@
-"""Runs a BERT-like encoder through tenstow, and prints its memory beside plain ONNX Runtime's."""
+"""Runs a BERT-like encoder through tenstow, and prints its memory beside plain ONNX Runtime's.
+
+Usage: demo.py [BATCH TOKENS]
+"""
 
 import subprocess
 import sys
@@ -12,7 +15,8 @@ from contender import MIB, Contender  # noqa: E402
 from support.encoder import encoder_inputs, save_encoder  # noqa: E402
 from support.paths import BUILD  # noqa: E402
 
-BATCH, TOKENS, WORDS = 12, 256, 8000
+BATCH, TOKENS = map(int, sys.argv[1:] or ["16", "256"])
+WORDS = 8000
 CONTENDERS = {
     "ONNX Runtime, defaults": ["default"],
     "ONNX Runtime, memory pattern off": ["tuned"],

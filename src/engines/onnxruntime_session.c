@@ -131,7 +131,8 @@ tsw_status tsw_ort_session_load(tsw_ort_session *session, const tsw_ort_model *m
     for (uint32_t i = 0; files && i < stub->file_count; i++) tsw_file_close(&files[i]);
     tsw_free(options->allocator, files);
     tsw_onnx_stub_destroy(stub);
-    return status;
+    TSW_TRY(status);
+    return tsw_watch_check_names(&session->watch, model->path, model->file.descriptor, error);
 }
 
 void tsw_ort_session_release(tsw_ort_session *session) {

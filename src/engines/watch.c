@@ -33,9 +33,15 @@ static bool same_time(struct timespec a, struct timespec b) {
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
+static bool is_named(int descriptor, const char *path) {
+    struct stat opened, named;
+    return !fstat(descriptor, &opened) && !stat(path, &named) && opened.st_dev == named.st_dev &&
+           opened.st_ino == named.st_ino;
+}
+
 static bool was_written(watched *file) {
     const struct stat *seen = &file->seen;
-    struct stat now, named;
+    struct stat now;
     if (fstat(file->descriptor, &now)) return true;
     if (now.st_size != seen->st_size || !same_time(now.st_mtim, seen->st_mtim)) return true;
     if (same_time(now.st_ctim, seen->st_ctim)) return false;
@@ -43,7 +49,7 @@ static bool was_written(watched *file) {
     // the file's links, mode, owner and name, so it counts as a write only if none of those did.
     bool explained = now.st_nlink != seen->st_nlink || now.st_mode != seen->st_mode ||
                      now.st_uid != seen->st_uid || now.st_gid != seen->st_gid ||
-                     stat(file->path, &named) || named.st_ino != now.st_ino;
+                     !is_named(file->descriptor, file->path);
     file->seen = now;
     return !explained;
 }
@@ -58,6 +64,15 @@ tsw_status tsw_watch_check(tsw_watch *watch, tsw_error *error) {
                             file->path);
     }
     return TSW_OK;
+}
+
+tsw_status tsw_watch_check_names(const tsw_watch *watch, const char *path, int descriptor,
+                                 tsw_error *error) {
+    const char *replaced = watch->first && !is_named(descriptor, path) ? path : NULL;
+    for (const watched *file = watch->first; file; file = file->next)
+        if (!is_named(file->descriptor, file->path)) replaced = file->path;
+    if (!replaced) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_IO, "%s was replaced while it was being loaded", replaced);
 }
 
 void tsw_watch_release(tsw_watch *watch) {

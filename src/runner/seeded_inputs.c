@@ -46,13 +46,18 @@ static tsw_status set_extent(const filling *self, tsw_extent extent, tsw_error *
     const tsw_registry *registry = self->runner->registry;
     if (extent.value < 0)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "dimension \"%s\" is negative", extent.name);
-    if (tsw_registry_find_symbol(registry, extent.name) != TSW_NO_ID)
-        return tsw_registry_set_value(registry, self->values, extent.name, extent.value, error);
+    uint32_t symbol = tsw_registry_find_symbol(registry, extent.name);
     for (uint32_t id = 0; id < tsw_registry_count(registry); id++) {
         tsw_spec spec = tsw_registry_spec(registry, id);
+        for (int32_t axis = 0; spec.io == TSW_INPUT && axis < spec.rank; axis++)
+            if (tsw_dimension_uses(registry, id, axis, symbol))
+                return tsw_registry_set_value(registry, self->values, extent.name, extent.value,
+                                              error);
         if (needs_data(self->runner, id) && named_axis(extent.name, &spec) >= 0) return TSW_OK;
     }
-    return tsw_dimension_fail_unknown(registry, extent.name, error);
+    if (symbol == TSW_NO_ID) return tsw_dimension_fail_unknown(registry, extent.name, error);
+    return TSW_FAIL(error, TSW_ERR_ARGUMENT,
+                    "no input has dimension \"%s\", so only the run decides it", extent.name);
 }
 
 // Plain ONNX Runtime does not hold inputs to their dimensions' names, so where two inputs disagree

@@ -390,8 +390,8 @@ static tsw_status run_slices(tsw_slicer *self, int64_t done, uint64_t output_byt
     }
     if (planned_bytes(runner) > room) start_afresh(runner);
 
-    // Slices start at the same rows on every run, whatever the trials have done.
-    for (uint64_t first = (uint64_t)done - (uint64_t)done % search->rows; first < total;) {
+    // The rows that were run alone count only if every row is, so that each run rounds alike.
+    for (uint64_t first = search->rows == 1 ? (uint64_t)done : 0; first < total;) {
         uint64_t rows = TSW_MIN(search->rows, total - first);
         uint64_t unplanned = runner->stats.unplanned_allocations;
         double start = tsw_clock_seconds(CLOCK_MONOTONIC);

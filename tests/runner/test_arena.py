@@ -112,6 +112,22 @@ def test_runs_that_depend_on_the_data(tool, model, text, threads):
     assert runner.stats.unplanned == 0
 
 
+def test_an_operator_that_allocates_from_worker_threads(tool, tmp_path):
+    text = """m (float16[b, s, 256] q, float16[b, s, 64] k, float16[b, s, 64] v, int32[b] last,
+                 int32 total) => (float16[b, s, 256] y, float16[?, ?, ?, ?] keys,
+                                  float16[?, ?, ?, ?] values) {
+        y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 8, kv_num_heads = 2>(
+            q, k, v, "", "", last, total)
+    }"""
+    path = save_model(tmp_path / "m.onnx", text)
+    runner, plain = tool.open(path, threads=2), Plain(path, 2)
+    for seed in range(30):
+        widths = {"q": 256, "k": 64, "v": 64}
+        inputs = {n: seeded(2, 96, w, seed=seed + ord(n)).astype("e") for n, w in widths.items()}
+        inputs |= {"last": np.full(2, 95, np.int32), "total": np.int32(96)}
+        assert_identical(runner.run(**inputs), plain.run(**inputs))
+
+
 def test_planning_stops_while_the_order_never_repeats(tool, model):
     runner = tool.open(model(LOOP))
     for trips in range(1, 40):
@@ -171,7 +187,7 @@ def test_an_output_can_be_the_next_input(tool, model, by_address, runs_before, r
 
 
 def test_a_pipeline_shares_one_arena_and_copies_nothing(tool, encoder, tmp_path):
-    text = "m (float[b, t, 32] x) => (float[b, t, 32] y) { a = MatMul(x, w) b = Tanh(a) y = Add(b, x) }"
+    text = STEP.replace("[n, 64]", "[n, t, 32]")
     head = save_model(tmp_path / "head.onnx", text, w=seeded(32, 32))
     first = tool.open(encoder)
     first.run(**encoder_inputs(8, 64))

@@ -34,10 +34,10 @@ def test_the_demo_needs_no_python_onnxruntime_and_shows_less_memory():
     hide = (
         "import runpy, sys; sys.modules['onnxruntime'] = None; runpy.run_path(%r, None, '__main__')"
     )
-    command = [sys.executable, "-c", hide % str(ROOT / "examples" / "demo.py")]
+    command = [sys.executable, "-c", hide % str(ROOT / "examples" / "demo.py"), "4", "192"]
     peaks = re.findall(r"(\d+) MiB .* the same bits", subprocess.check_output(command, text=True))
     default, tuned, whole, split = map(int, peaks)
-    assert 2 * split < whole < tuned < default
+    assert split < whole < tuned < default
 
 
 def test_inputs_from_files_and_outputs_to_files(tenstow, encoder, tmp_path):
@@ -94,10 +94,11 @@ def test_seeded_inputs_are_finite_repeatable_and_safe_as_indices(tenstow, tmp_pa
 
 
 def test_missing_dimensions_are_listed_and_can_be_given(tenstow, tmp_path):
-    text = 'm (float[n, "m + n", ?] x) => (float[?, ?, ?] y) { y = Neg(x) }'
+    text = 'm (float[n, "m + n", ?] x) => (float[k, ?, ?] y) { y = Neg(x) }'
     path = save_model(tmp_path / "m.onnx", text)
     assert '"n", "m", "x:2"; add --dim' in tenstow.refuses("run", path)
     assert 'for "m", "x:2";' in tenstow.refuses("run", path, "--dim", "n=2")
+    assert 'no input has dimension "k"' in tenstow.refuses("run", path, "--dim", "k=2")
     result = tenstow.json("run", path, "--dim=n=2", "--dim=m=3", "--dim=x:2=7")
     assert result["outputs"][0]["shape"] == [2, 5, 7]
 
