@@ -135,13 +135,17 @@ TARGET INLINE bool NAME(split_three)(const matrix *m, size_t element) {
     return true;
 }
 
+// Tiles that cross 32 planes are the fastest. With many channels, they must also take whole cache
+// lines of each pixel.
 TARGET INLINE bool NAME(sized)(const matrix *m, size_t element) {
     return NAME(split_three)(m, element) || few_channels(m, 2, element) ||
            few_channels(m, 3, element) || few_channels(m, 4, element) ||
            (element == 1 && few_channels(m, 8, element)) ||
-           (element > 1 && NAME(tiled)(m, RUN, 2 * LINE, element)) ||
-           NAME(tiled)(m, RUN, LINE, element) || NAME(tiled)(m, RUN, 32, element) ||
-           NAME(tiled)(m, RUN, 16, element) || NAME(tiled)(m, VECTOR_BYTES, VECTOR_BYTES, element);
+           (element == 4 && NAME(tiled)(m, RUN, (size_t)2 * LINE, element)) ||
+           ((element > 1 || TSW_MIN(m->rows, m->columns) > LINE) &&
+            NAME(tiled)(m, RUN, LINE, element)) ||
+           NAME(tiled)(m, RUN, 32, element) || NAME(tiled)(m, RUN, 16, element) ||
+           NAME(tiled)(m, VECTOR_BYTES, VECTOR_BYTES, element);
 }
 
 // False for a matrix that no kernel suits.
