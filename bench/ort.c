@@ -157,6 +157,7 @@ int main(int argc, char **argv) {
     while (fgets(line, sizeof line, stdin)) {
         char *rest;
         long count = strtol(line, &rest, 10);
+        if (count < 1) break;
         for (char *word; (word = strtok_r(rest, " \n", &rest));) set_input(word);
         if (!loaded) {
             reset_peak();
