@@ -37,11 +37,13 @@ void tsw_dynamic_give(tsw_dynamic_pool *pool, tsw_dynamic_block *block) {
 
 // The smallest that is large enough, or else the largest.
 static tsw_dynamic_block *closest(const tsw_dynamic_pool *pool, uint64_t bytes) {
-    tsw_dynamic_block *best = pool->idle, *block = best;
-    for (int seen = 0; block && seen < MOST_CANDIDATES; seen++, block = block->next)
-        if (block->span.bytes < best->span.bytes ? block->span.bytes >= bytes
-                                                 : best->span.bytes < bytes)
+    tsw_dynamic_block *best = NULL, *block = pool->idle;
+    for (int seen = 0; block && seen < MOST_CANDIDATES; seen++, block = block->next) {
+        if (block->reserved) continue;
+        if (!best || (block->span.bytes < best->span.bytes ? block->span.bytes >= bytes
+                                                           : best->span.bytes < bytes))
             best = block;
+    }
     return best;
 }
 
@@ -53,6 +55,7 @@ tsw_status tsw_dynamic_take(tsw_dynamic_pool *pool, tsw_dynamic_block **block, u
     if (!taken) {
         taken = tsw_region_alloc(pool->region, 1, sizeof *taken);
         if (!taken) return tsw_no_memory(error);
+        taken->reserved = alone;
         tsw_dynamic_give(pool, taken);
     }
     *block = taken;

@@ -11,6 +11,7 @@
 typedef struct tsw_dynamic_block {
     tsw_span span;
     struct tsw_dynamic_block *next, **link; // In the idle list. `link` is NULL while it is in use.
+    bool reserved;                          // For the tensor that took it alone.
 } tsw_dynamic_block;
 
 typedef struct tsw_dynamic_pool {

@@ -102,6 +102,7 @@ TEST(only_its_own_activations_are_planned) {
     claim(&bench, 0, constant);
     claim(&bench, 1, value_of("user", TSW_VALUE_EXTERNAL, TSW_F32, TSW_SHAPE(3)));
     claim(&bench, 2, bytes_value(10));
+    claim(&bench, 3, value_of("loaded later", TSW_VALUE_CONSTANT, TSW_F32, TSW_SHAPE(3)));
     for (uint32_t i = 0; i < 4; i++) release(&bench, i % 2 ? 1 : 50);
     assert_ok(tsw_builder_first_use(bench.builder, 50, &error));
     assert_ok(tsw_builder_allocate(bench.builder, &error));
@@ -120,6 +121,7 @@ TEST(only_its_own_activations_are_planned) {
     user.shape.dims[0] = 3;
     assert_fails(tsw_builder_bind(bench.builder, 2, &user, &error), TSW_ERR_ARGUMENT, "external");
     assert_ok(tsw_builder_bind(bench.builder, 1, &user, &error));
+    assert_ok(tsw_builder_bind(bench.builder, 3, &user, &error));
     assert_ok(tsw_builder_resize(bench.builder, 1, TSW_SHAPE(2, 2), &error));
     assert_fails(tsw_builder_resize(bench.builder, 1, TSW_SHAPE(5), &error), TSW_ERR_MISMATCH,
                  "operand 1 (\"user\"): shape [5] needs 20 bytes");

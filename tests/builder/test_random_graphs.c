@@ -321,8 +321,7 @@ static void execute(uint64_t seed, const tsw_allocator *allocator) {
     }
     for (uint64_t i = 0; i < 5; i++) run(m, seed * 5 + i);
 
-    // Staging a permutation for the stand-in device is the device's own allocation.
-    run(m, seed * 5 + 4);
+    // Repeating a run allocates nothing, but for the buffers that stage the device's mappings.
     long before = m->features & BACKENDS ? device.allocations : mallocs;
     run(m, seed * 5 + 4);
     assert_int_equal(m->features & BACKENDS ? device.allocations : mallocs, before);
