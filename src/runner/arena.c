@@ -253,7 +253,7 @@ static tsw_status prepare(tsw_arena *self, tsw_error *error) {
         return TSW_FAIL(error, TSW_ERR_NO_MEMORY, "out of memory for an arena of %s bytes",
                         TSW_COUNT(bytes));
     shared->bytes = bytes;
-    tsw_host_pool_trim(shared->pool);
+    tsw_host_pool_trim(shared->pool, 0);
     return TSW_OK;
 }
 
@@ -303,7 +303,7 @@ static void learn(tsw_arena *self) {
         return;
     }
     replan(self, was_outgrown);
-    tsw_host_pool_trim(self->shared->pool);
+    tsw_host_pool_trim(self->shared->pool, 0);
 }
 
 void tsw_arena_end(tsw_arena *arena, bool complete, tsw_runner_stats *stats) {
@@ -313,6 +313,9 @@ void tsw_arena_end(tsw_arena *arena, bool complete, tsw_runner_stats *stats) {
     if (complete) learn(arena);
     stats->unplanned_allocations += arena->unplanned;
     report_plan(arena, stats);
+    // A caller who kept many outputs and then released them has no use for so many spares.
+    if (arena->planned_outside && !arena->unplanned)
+        tsw_host_pool_trim(arena->shared->pool, arena->shared->bytes + 2 * stats->outside_bytes);
 }
 
 bool tsw_arena_plan_for_rows(tsw_arena *arena, uint64_t rows, tsw_runner_stats *stats) {
@@ -332,7 +335,7 @@ void tsw_arena_forget(tsw_arena *arena, tsw_runner_stats *stats) {
 
 void tsw_arena_give_back(tsw_arena *arena) {
     retire(arena->shared);
-    tsw_host_pool_trim(arena->shared->pool);
+    tsw_host_pool_trim(arena->shared->pool, 0);
 }
 
 bool tsw_arena_adopt(const tsw_arena *arena, tsw_tensor *view) {

@@ -45,7 +45,7 @@ static header *take_spare(tsw_host_pool *pool, uint32_t index) {
     return spare;
 }
 
-static void shed_spares(tsw_host_pool *pool, size_t kept_bytes) {
+static void shed_spares(tsw_host_pool *pool, uint64_t kept_bytes) {
     while (pool->spare_bytes > kept_bytes) {
         header *spare = take_spare(pool, 0);
         munmap(spare, spare->mapped_bytes);
@@ -191,10 +191,10 @@ tsw_host_pool *tsw_host_pool_create(const tsw_allocator *allocator) {
     return pool;
 }
 
-void tsw_host_pool_trim(tsw_host_pool *pool) {
+void tsw_host_pool_trim(tsw_host_pool *pool, uint64_t kept_bytes) {
     pthread_mutex_lock(&pool->lock);
-    shed_spares(pool, 0);
-    pool->peak_bytes = pool->live_bytes;
+    shed_spares(pool, kept_bytes);
+    pool->peak_bytes = pool->live_bytes + pool->spare_bytes;
     pthread_mutex_unlock(&pool->lock);
 }
 

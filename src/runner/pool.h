@@ -14,8 +14,8 @@ typedef struct tsw_host_pool tsw_host_pool;
 tsw_host_pool *tsw_host_pool_create(const tsw_allocator *allocator);
 // The pool lasts until its last block is released. Accepts NULL.
 void tsw_host_pool_close(tsw_host_pool *pool);
-// Gives the freed blocks back to the system.
-void tsw_host_pool_trim(tsw_host_pool *pool);
+// Gives the freed blocks back to the system, but for `kept_bytes` of them.
+void tsw_host_pool_trim(tsw_host_pool *pool, uint64_t kept_bytes);
 
 // A tensor on this memory has a block as its handle, and holds one count of it if it is an owner.
 const tsw_memory *tsw_host_pool_memory(const tsw_host_pool *pool);

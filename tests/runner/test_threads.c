@@ -58,6 +58,30 @@ TEST(a_taken_output_is_not_copied_and_never_changes) {
     }
 }
 
+static long resident_pages(void) {
+    char line[128] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    if (!file || !fgets(line, sizeof line, file) || fclose(file)) abort();
+    return strtol(line + strcspn(line, " "), NULL, 10);
+}
+
+TEST(outputs_that_were_kept_go_back_to_the_system) {
+    enum { RUNS = 24, ROWS = 1 << 16 };
+    tsw_error error;
+    tsw_tensor taken[RUNS];
+    tsw_runner *runner = open_with((tsw_runner_options){0});
+    assert_ok(fill(runner, ROWS, 0, &error));
+    for (int i = 0; i < RUNS; i++) {
+        assert_ok(tsw_runner_run(runner, &error));
+        assert_ok(tsw_runner_take_output(runner, Y, &taken[i], &error));
+    }
+    long before = resident_pages();
+    for (int i = 0; i < RUNS; i++) tsw_tensor_release(&taken[i]);
+    assert_ok(tsw_runner_run(runner, &error));
+    assert_true((before - resident_pages()) * sysconf(_SC_PAGESIZE) > RUNS / 2 * ROWS * 16);
+    tsw_runner_destroy(runner);
+}
+
 TEST(the_problem_is_the_verified_plan) {
     tsw_error error;
     const uint64_t *offsets;
@@ -246,6 +270,7 @@ TEST(every_allocation_may_fail) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_taken_output_is_not_copied_and_never_changes),
+        cmocka_unit_test(outputs_that_were_kept_go_back_to_the_system),
         cmocka_unit_test(the_problem_is_the_verified_plan),
         cmocka_unit_test(state_that_is_taken_or_fed_back_is_copied),
         cmocka_unit_test(a_second_thread_is_refused),
