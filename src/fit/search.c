@@ -15,12 +15,12 @@
 // Effort is counted in tensors laid out, and these are for one percent of it.
 enum {
     EFFORT_PER_LAYER = 9000,
-    MOST_EFFORT = 180000,
-    PLANNER_STEPS = 150000, // For the result of each start.
+    MOST_EFFORT = 200000,
+    PLANNER_STEPS = 100000, // For the result of each start.
 };
 
 enum {
-    STARTS = 4,
+    STARTS = 8,
     PACKING_EFFORT = 10, // For each buffer.
     SHARPEST = 8,
     QUIRKS = TSW_COPY_SLICES | TSW_SLICE_LATE | TSW_COPY_PARTS | TSW_COPY_RESULT,
@@ -33,8 +33,8 @@ typedef struct phase {
     bool packs;
 } phase;
 
-static const phase sketching = {4, 0.015, 3, false}, packing = {11, 0.007, 6, true},
-                   polishing = {40, 0.003, 6, true};
+static const phase sketching = {2, 0.04, 3, false}, packing = {5, 0.012, 6, true},
+                   polishing = {44, 0.008, 6, true};
 
 typedef struct candidate {
     tsw_choice *choices, *ran;
