@@ -135,7 +135,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9, help="timed runs after the first")
     parser.add_argument("parts", nargs="*", metavar="|".join(parts), default=list(parts))
     arguments = parser.parse_args()
-    print(f"ONNX Runtime on {arguments.threads} threads")
+    print(f"ONNX Runtime with --threads {arguments.threads}")
     for name in arguments.parts:
         parts[name](arguments.threads, [None] * arguments.rounds)
 

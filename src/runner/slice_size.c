@@ -2,10 +2,10 @@
 
 #include "base/arith.h"
 
-uint64_t tsw_slice_size_default(uint64_t total_rows, uint64_t row_bytes) {
+uint64_t tsw_slice_size_default(uint64_t total_rows, uint64_t row_bytes, bool threaded) {
     enum { SLICE_BYTES = 1 << 20, FEWEST_SLICES = 8 };
-    uint64_t rows = TSW_MIN(SLICE_BYTES / TSW_MAX(row_bytes, 1), total_rows / FEWEST_SLICES);
-    return TSW_MAX(rows, 1);
+    uint64_t rows = TSW_MAX(SLICE_BYTES / row_bytes, threaded ? 2 : 1);
+    return TSW_MAX(TSW_MIN(rows, total_rows / FEWEST_SLICES), 1);
 }
 
 bool tsw_slice_search_note(tsw_slice_search *search, double seconds, uint64_t most_rows) {

@@ -5,9 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// The size that needs no timing: one row, or for small rows enough to make up for the cost of a
-// run.
-uint64_t tsw_slice_size_default(uint64_t total_rows, uint64_t row_bytes);
+// The size that needs no timing. One row, or two where threads would share one poorly, which a
+// trial needs room for anyway; and of small rows enough to make up for the cost of a run.
+uint64_t tsw_slice_size_default(uint64_t total_rows, uint64_t row_bytes, bool threaded);
 
 // The largest slice is seldom the fastest, since a small one stays in the cache. So the size is
 // doubled for as long as that pays. Start from all zero but for `rows`.

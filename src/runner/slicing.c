@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/arith.h"
 #include "base/error.h"
@@ -23,12 +24,13 @@ typedef struct column {
 struct tsw_slicer {
     tsw_allocator allocator;
     const char *name; // Of the dimension. NULL if there is none.
-    bool split;
+    bool split, threaded;
     uint64_t budget_bytes;
     uint32_t count;
     bool *has; // For each tensor, whether it is an input with the dimension.
     column *columns;
     bool tried, measured;
+    bool rounded;            // A trial's results were close, but not the same bits.
     uint64_t measured_bytes; // For one row when splitting, and otherwise for the whole run.
     tsw_slice_search search;
 
@@ -57,6 +59,7 @@ tsw_status tsw_slicer_create(const tsw_registry *registry, const tsw_onnx *onnx,
     if (!self) return tsw_no_memory(error);
     self->allocator = tsw_allocator_keep(options->allocator);
     self->split = options->split != NULL;
+    self->threaded = (options->threads ? options->threads : sysconf(_SC_NPROCESSORS_ONLN)) > 1;
     self->budget_bytes = options->budget_bytes;
     self->count = tsw_registry_count(registry);
     self->has = TSW_NEW(&self->allocator, bool, self->count);
@@ -302,12 +305,16 @@ static int64_t first_change(const tsw_tensor *input) {
     return -1;
 }
 
+static bool same_bits(const tsw_tensor *a, const tsw_tensor *b) {
+    size_t bytes = (size_t)tsw_tensor_bytes(a);
+    return !bytes || memcmp(tsw_span_address(a->storage), tsw_span_address(b->storage), bytes) == 0;
+}
+
 // An engine may sum in another order for another number of rows, so floats may differ by rounding:
 // by a small fraction of the largest of them.
-static bool same_values(const tsw_tensor *a, const tsw_tensor *b) {
+static bool only_rounding_differs(const tsw_tensor *a, const tsw_tensor *b) {
     const void *x = tsw_span_address(a->storage), *y = tsw_span_address(b->storage);
     uint64_t count = tsw_tensor_element_count(a);
-    if (!count || memcmp(x, y, (size_t)tsw_tensor_bytes(a)) == 0) return true;
     double rounding = a->dtype == TSW_F64    ? 0x1p-45
                       : a->dtype == TSW_F32  ? 0x1p-16
                       : a->dtype == TSW_F16  ? 0x1p-8
@@ -346,7 +353,10 @@ static tsw_status run_trial(tsw_slicer *self, int64_t row, int64_t *done, tsw_er
         if (!is_gathered(self, id)) continue;
         tsw_tensor apart;
         TSW_TRY(part_of_output(self, id, row, 2, &apart, error));
-        if (!same_values(&self->columns[id].pair, &apart))
+        const tsw_tensor *together = &self->columns[id].pair;
+        if (same_bits(together, &apart)) continue;
+        self->rounded = true;
+        if (!only_rounding_differs(together, &apart))
             return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
                             "cannot split \"%s\": in a trial, rows %" PRId64 " and %" PRId64
                             " gave another \"%s\" apart than together",
@@ -385,13 +395,16 @@ static tsw_status run_slices(tsw_slicer *self, int64_t done, uint64_t output_byt
     uint64_t room = self->budget_bytes ? self->budget_bytes - output_bytes : UINT64_MAX;
     uint64_t most = room / self->measured_bytes;
     if (!self->budget_bytes || !search->rows || search->rows > most) {
-        uint64_t rows = TSW_MIN(tsw_slice_size_default(total, self->measured_bytes), most);
+        uint64_t rows =
+            TSW_MIN(tsw_slice_size_default(total, self->measured_bytes, self->threaded), most);
         *search = (tsw_slice_search){.rows = rows, .settled = !self->budget_bytes};
     }
     if (planned_bytes(runner) > room) start_afresh(runner);
 
-    // The rows that were run alone count only if every row is, so that each run rounds alike.
-    for (uint64_t first = search->rows == 1 ? (uint64_t)done : 0; first < total;) {
+    // Rows that were run alone are run again if a slice would round them otherwise.
+    uint64_t first = (uint64_t)done - (uint64_t)done % search->rows;
+    if (self->rounded && search->rows > 1) first = 0;
+    while (first < total) {
         uint64_t rows = TSW_MIN(search->rows, total - first);
         uint64_t unplanned = runner->stats.unplanned_allocations;
         double start = tsw_clock_seconds(CLOCK_MONOTONIC);

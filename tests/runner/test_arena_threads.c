@@ -174,6 +174,10 @@ static uint64_t search(double fixed, uint64_t cached, uint64_t most) {
 }
 
 TEST(the_slice_size_is_the_fastest_that_fits) {
+    assert_int_equal(tsw_slice_size_default(32, 5 << 20, false), 1);
+    assert_int_equal(tsw_slice_size_default(32, 5 << 20, true), 2);
+    assert_int_equal(tsw_slice_size_default(7, 64, true), 1);
+    assert_int_equal(tsw_slice_size_default(1 << 20, 1024, true), 1024);
     assert_int_equal(search(0, 1000, 1000), 1);
     assert_int_equal(search(4, 8, 1000), 8);
     assert_int_equal(search(100, 1000, 20), 16);
