@@ -12,7 +12,8 @@ cmake_dependent_option(TENSTOW_ONNXRUNTIME "The runner, advise and the command (
                        ON TENSTOW_FORMATS OFF)
 cmake_dependent_option(TENSTOW_OPENCL "OpenCL memory (OpenCL's headers)" ON TENSTOW_HOSTED OFF)
 cmake_dependent_option(TENSTOW_DLPACK "DLPack exchange (dlpack.h 1.x)" ON TENSTOW_HOSTED OFF)
-cmake_dependent_option(TENSTOW_PYTHON "The Python package (Cython)" OFF TENSTOW_ONNXRUNTIME OFF)
+option(TENSTOW_PYTHON "The Python package (Cython), which needs TENSTOW_ONNXRUNTIME" OFF)
+option(TENSTOW_INSTALL "Install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TENSTOW_TESTS "Tests (cmocka), examples and benchmarks: of the core alone, or of every part" OFF)
 option(TENSTOW_WERROR "Treat warnings as errors" OFF)
 set(TENSTOW_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
@@ -51,11 +52,16 @@ if(TENSTOW_ONNXRUNTIME)
   target_include_directories(tenstow_cli SYSTEM PRIVATE ${tenstow_includes})
 endif()
 
-if(TENSTOW_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
+if(TENSTOW_PYTHON)
   add_subdirectory(python)
 endif()
 
-include(cmake/install.cmake OPTIONAL)
+if(TENSTOW_INSTALL)
+  include(cmake/install.cmake)
+elseif(NOT PROJECT_IS_TOP_LEVEL)
+  # A parent builds only what it links.
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
+endif()
 
 if(TENSTOW_TESTS)
   enable_testing()

@@ -1,10 +1,30 @@
 # Finds what the enabled parts need, and sets tenstow_includes and tenstow_libraries.
 
 function(tenstow_require variable what option)
-  if(NOT ${variable})
-    message(FATAL_ERROR "tenstow needs ${what}. Install it and name its prefix in "
-                        "CMAKE_PREFIX_PATH, or leave that part out with -D${option}=OFF.")
+  if(${variable})
+    return()
   endif()
+  if(NOT SKBUILD)
+    set(otherwise ", or leave that part out with -D${option}=OFF")
+  endif()
+  message(FATAL_ERROR "tenstow needs ${what}. Install it and name its prefix in "
+                      "CMAKE_PREFIX_PATH${otherwise}.")
+endfunction()
+
+# Finds a header, which must have a line that matches `recent`, and adds its folder to the includes.
+function(tenstow_require_header variable header recent what option)
+  set(lines "")
+  set(older "")
+  find_path(${variable} ${header} ${ARGN})
+  if(EXISTS "${${variable}}/${header}")
+    file(STRINGS ${${variable}}/${header} lines REGEX "${recent}")
+    set(older ", and the one in ${${variable}} is older")
+  endif()
+  if(NOT lines)
+    unset(${variable} CACHE) # So that the next attempt looks again.
+  endif()
+  tenstow_require(lines "${what} (${header})${older}" ${option})
+  set(tenstow_includes ${tenstow_includes} ${${variable}} PARENT_SCOPE)
 endfunction()
 
 if(DEFINED ENV{CONDA_PREFIX} AND NOT CMAKE_CROSSCOMPILING)
@@ -13,39 +33,41 @@ endif()
 set(tenstow_includes "")
 set(tenstow_libraries m)
 
+if(TENSTOW_PYTHON AND NOT TENSTOW_ONNXRUNTIME)
+  message(FATAL_ERROR "The Python package needs TENSTOW_HOSTED, TENSTOW_FORMATS and "
+                      "TENSTOW_ONNXRUNTIME, and one of them is off.")
+endif()
+
 if(TENSTOW_HOSTED)
   find_package(Threads REQUIRED)
   list(APPEND tenstow_libraries Threads::Threads ${CMAKE_DL_LIBS})
 endif()
 
 if(TENSTOW_FORMATS)
-  find_path(JANSSON_INCLUDE_DIR jansson.h)
-  find_library(JANSSON_LIBRARY jansson)
-  tenstow_require(JANSSON_INCLUDE_DIR "jansson (jansson.h)" TENSTOW_FORMATS)
+  tenstow_require_header(JANSSON_INCLUDE_DIR jansson.h json_object_getn
+                         "jansson 2.14 or later" TENSTOW_FORMATS)
+  # From the same prefix as the header, if it is there.
+  find_library(JANSSON_LIBRARY jansson HINTS ${JANSSON_INCLUDE_DIR}/../lib)
   tenstow_require(JANSSON_LIBRARY "jansson (libjansson)" TENSTOW_FORMATS)
-  list(APPEND tenstow_includes ${JANSSON_INCLUDE_DIR})
-  list(APPEND tenstow_libraries ${JANSSON_LIBRARY})
+  cmake_path(GET JANSSON_LIBRARY PARENT_PATH tenstow_jansson_dir)
+  list(APPEND tenstow_libraries $<BUILD_INTERFACE:${JANSSON_LIBRARY}>
+                                $<INSTALL_INTERFACE:tenstow::jansson>)
 endif()
 
 if(TENSTOW_ONNXRUNTIME)
   # Its own CMake target has the wrong include path. The library is loaded at run time.
-  find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
-            PATH_SUFFIXES onnxruntime onnxruntime/core/session)
-  tenstow_require(ONNXRUNTIME_INCLUDE_DIR "ONNX Runtime (onnxruntime_c_api.h)" TENSTOW_ONNXRUNTIME)
-  list(APPEND tenstow_includes ${ONNXRUNTIME_INCLUDE_DIR})
+  tenstow_require_header(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
+                         "define ORT_API_VERSION (2[4-9]|[3-9][0-9]|[1-9][0-9][0-9])"
+                         "the headers of ONNX Runtime 1.24 or later" TENSTOW_ONNXRUNTIME
+                         PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 endif()
 
 if(TENSTOW_OPENCL)
-  find_path(OPENCL_INCLUDE_DIR CL/cl.h)
-  tenstow_require(OPENCL_INCLUDE_DIR "the OpenCL headers (CL/cl.h)" TENSTOW_OPENCL)
-  list(APPEND tenstow_includes ${OPENCL_INCLUDE_DIR})
+  tenstow_require_header(OPENCL_INCLUDE_DIR CL/cl.h CL_VERSION_1_2
+                         "the headers of OpenCL 1.2 or later" TENSTOW_OPENCL)
 endif()
 
 if(TENSTOW_DLPACK)
-  find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
-  if(DLPACK_INCLUDE_DIR)
-    file(STRINGS ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h dlpack_1 REGEX "DLPACK_MAJOR_VERSION 1")
-  endif()
-  tenstow_require(dlpack_1 "DLPack 1.x (dlpack/dlpack.h)" TENSTOW_DLPACK)
-  list(APPEND tenstow_includes ${DLPACK_INCLUDE_DIR})
+  tenstow_require_header(DLPACK_INCLUDE_DIR dlpack/dlpack.h "DLPACK_MAJOR_VERSION 1"
+                         "DLPack 1.x" TENSTOW_DLPACK)
 endif()

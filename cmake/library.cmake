@@ -1,4 +1,4 @@
-# The library: tenstow::static, and tenstow::tenstow (shared) where there is an operating system.
+# The library: tenstow::static, and tenstow::tenstow, which is shared unless it is the core alone.
 
 # Folders of src/, and of tests/, in layer order.
 set(tenstow_layers base plan tensor registry graph builder)
@@ -31,7 +31,7 @@ if(TENSTOW_HOSTED)
   set_target_properties(tenstow_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 endif()
 if(TENSTOW_FORMATS)
-  include(src/report/embed.cmake OPTIONAL)
+  include(src/report/embed.cmake)
 endif()
 
 function(tenstow_add_library target kind alias)
@@ -47,4 +47,6 @@ if(TENSTOW_HOSTED)
   tenstow_add_library(tenstow_shared SHARED tenstow)
   set_target_properties(tenstow_shared PROPERTIES VERSION ${PROJECT_VERSION}
                                                   SOVERSION ${PROJECT_VERSION_MAJOR})
+else()
+  add_library(tenstow::tenstow ALIAS tenstow_static)
 endif()
