@@ -1,0 +1,40 @@
+# cython: auto_pickle=False, autotestdict=False, binding=False
+# cython: embedsignature=True, embedsignature.format=clinic
+"""The C library's calls. What can be written in Python is in the package's other modules."""
+
+cimport cython
+from cpython.buffer cimport (PyBUF_STRIDES, PyBuffer_FillInfo, PyBuffer_IsContiguous,
+                             PyBuffer_Release, PyObject_GetBuffer)
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset, strlen
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+from c cimport *
+
+cdef extern from "Python.h" nogil:
+    unsigned long PyThread_get_thread_ident()
+
+import operator
+import os
+import threading
+
+import numpy
+
+from _tenstow_launcher import onnxruntime_library
+from tenstow._convert import as_array
+from tenstow._errors import (ArgumentError, CancelledError, EngineError, Error, FileError,
+                             FormatError, InvalidPlanError, NoFitError, StateError,
+                             UnavailableError, UnsupportedError)
+from tenstow._types import GenerateStats, MicroNeeds, RunnerStats, Spec
+
+include "calls.pxi"
+include "arrays.pxi"
+include "registry.pxi"
+include "plan.pxi"
+include "runner.pxi"
+include "generate.pxi"
+include "fit.pxi"
+
+__version__ = text_of(tsw_version())

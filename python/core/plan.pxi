@@ -1,0 +1,194 @@
+cdef flag keep_planning(void *watch, const tsw_plan_progress *progress) noexcept nogil:
+    return keep_going(watch)
+
+
+cdef needs_of(const tsw_micro_needs *needs):
+    return MicroNeeds(needs.planned_bytes, needs.persistent_bytes, needs.arena_bytes,
+                      needs.estimate_bytes, text_of(needs.assumptions))
+
+
+cdef save_tables(const tsw_table *tables, uint32_t count, paths):
+    cdef tsw_error error
+    cdef tsw_status status
+    cdef Keep keep = Keep()
+    encoded = [c_path(path) for path in paths]
+    cdef const char **names = keep.texts(encoded)
+    cdef size_t name_count = len(encoded)
+    with nogil:
+        status = tsw_report_save(tables, count, names, name_count, NULL, &error)
+    check(status, &error)
+
+
+@cython.final
+cdef class Table:
+    """Buffers from arrays or from a file, to be planned once."""
+
+    cdef tsw_table table
+    cdef tsw_workload *workload
+    cdef tsw_plan *solution
+    cdef Keep keep
+    cdef Watch watch
+    cdef uint32_t verdict
+    cdef readonly uint64_t arena_bytes, lower_bound_bytes
+    cdef readonly int64_t peak_step
+
+    def __cinit__(self):
+        self.keep, self.watch = Keep(), Watch()
+
+    def __dealloc__(self):
+        tsw_plan_destroy(self.solution)
+        tsw_workload_destroy(self.workload)
+
+    def __len__(self):
+        return self.table.problem.buffer_count
+
+    def plan(self, capacity=None, strategy="best", effort=None, time_limit=None, threads=None):
+        cdef tsw_error error
+        cdef tsw_status status
+        cdef tsw_plan_options options
+        memset(&options, 0, sizeof(options))
+        options.struct_size = sizeof(options)
+        check(tsw_workload_strategy(c_text(strategy), &options.strategy, &error), &error)
+        options.capacity_bytes = c_size("capacity", capacity)
+        options.effort_steps = c_count("effort", effort, INT64_MAX)
+        options.threads = c_count("threads", threads)
+        if time_limit is not None:
+            if not time_limit > 0:
+                raise ArgumentError(f"time_limit must be above zero, not {time_limit}")
+            options.time_limit_seconds = time_limit
+        if options.strategy != TSW_STRATEGY_BEST and (effort or time_limit or options.threads > 1):
+            raise ArgumentError(f"effort, time_limit and threads do not apply to {strategy!r}, "
+                                "which does not search")
+        options.progress, options.progress_context = keep_planning, <void *>self.watch
+        with nogil:
+            if self.workload:
+                status = self.plan_workload(&options, &error)
+            else:
+                status = self.plan_arrays(&options, &error)
+        self.watch.check(status, &error)
+
+    cdef tsw_status plan_workload(self, tsw_plan_options *options, tsw_error *error) noexcept nogil:
+        cdef tsw_workload_result result
+        memset(&result, 0, sizeof(result))
+        cdef tsw_status status = tsw_workload_plan(self.workload, options, &result, error)
+        self.table = tsw_workload_table(self.workload)[0]
+        self.verdict, self.peak_step = result.verdict, result.peak_step
+        self.arena_bytes, self.lower_bound_bytes = result.arena_bytes, result.lower_bound_bytes
+        return status
+
+    cdef tsw_status plan_arrays(self, tsw_plan_options *options, tsw_error *error) noexcept nogil:
+        cdef tsw_status status = tsw_plan_create(&self.table.problem, options, &self.solution, error)
+        if self.solution:
+            self.verdict = tsw_plan_verdict(self.solution)
+            self.peak_step = tsw_plan_peak_step(self.solution)
+            self.arena_bytes = tsw_plan_arena_bytes(self.solution)
+            self.lower_bound_bytes = tsw_plan_lower_bound_bytes(self.solution)
+            self.table.offsets = tsw_plan_offsets(self.solution)
+            self.table.capacity_bytes = options.capacity_bytes
+            # Above the bound a proof may rest on pins, which a file does not record.
+            if self.arena_bytes == self.lower_bound_bytes:
+                self.table.status = tsw_verdict_name(self.verdict)
+        return status
+
+    def verify(self, offsets, capacity):
+        cdef tsw_error error
+        cdef tsw_status status
+        cdef uint64_t most = c_size("capacity", capacity), arena_bytes = 0
+        own = offsets.copy()  # Another thread may write to the caller's.
+        cdef const uint64_t *first = <const uint64_t *>address_of(own)
+        with nogil:
+            status = tsw_problem_verify(&self.table.problem, first, most, NULL, &arena_bytes, &error)
+        check(status, &error)
+        return arena_bytes
+
+    def columns(self):
+        cdef const tsw_buffer *first = self.table.problem.buffers
+        cdef size_t count = len(self) if self.table.offsets else 0
+        return [column_of(self, &first.lower, count, sizeof(tsw_buffer)),
+                column_of(self, &first.upper, count, sizeof(tsw_buffer)),
+                column_of(self, &first.size_bytes, count, sizeof(tsw_buffer)),
+                column_of(self, self.table.offsets, count, sizeof(uint64_t))]
+
+    def names(self):
+        cdef tsw_label spare
+        return [text_of(tsw_table_name(&self.table, i, &spare)) for i in range(len(self))]
+
+    def status(self):
+        return text_of(tsw_verdict_name(self.verdict))
+
+    def micro(self):
+        cdef const tsw_micro_needs *needs = NULL
+        if self.workload:
+            needs = tsw_workload_micro_needs(self.workload)
+        return needs_of(needs) if needs else None
+
+    def save(self, paths):
+        save_tables(&self.table, 1, paths)
+
+
+def table_from_arrays(lower, upper, size, alignments, alignment, names, pinned):
+    """The arrays are contiguous rows of int64, and they and `names` have one length."""
+    cdef Table self = Table()
+    cdef uint32_t i, count = len(lower)
+    cdef tsw_buffer *buffers = <tsw_buffer *>self.keep.zeros(count, sizeof(tsw_buffer))
+    cdef const int64_t *lowers = <int64_t *>address_of(lower)
+    cdef const int64_t *uppers = <int64_t *>address_of(upper)
+    cdef const int64_t *sizes = <int64_t *>address_of(size)
+    cdef const int64_t *multiples = NULL if alignments is None else <int64_t *>address_of(alignments)
+    for i in range(count):
+        buffers[i].lower, buffers[i].upper, buffers[i].size_bytes = lowers[i], uppers[i], sizes[i]
+        buffers[i].alignment = multiples[i] if multiples else 0
+    for index, offset in pinned.items():
+        if not (0 <= operator.index(index) < count and 0 <= operator.index(offset) <= INT64_MAX):
+            raise ArgumentError(f"cannot pin buffer {index} of {count:,} at offset {offset}")
+        i = index
+        buffers[i].placement, buffers[i].offset = TSW_PLACE_PINNED, offset
+    self.table.problem.buffers, self.table.problem.buffer_count = buffers, count
+    self.table.problem.alignment = c_size("alignment", alignment)
+    if names is not None:
+        self.table.problem.names = self.keep.texts([c_text(name) for name in names])
+    return self
+
+
+def table_from_file(path, alignment=None, dims=None, kernels=None, bint ignore_offsets=False):
+    cdef tsw_error error
+    cdef tsw_status status
+    cdef tsw_workload_options options
+    cdef Table self = Table()
+    cdef const char *name = self.keep.text(c_path(path))
+    items = list(dims.items()) if dims else []
+    cdef tsw_extent *extents = <tsw_extent *>self.keep.zeros(len(items), sizeof(tsw_extent))
+    for i, (dimension, extent) in enumerate(items):
+        extents[i].name, extents[i].value = self.keep.text(c_text(dimension)), operator.index(extent)
+    memset(&options, 0, sizeof(options))
+    options.struct_size = sizeof(options)
+    options.extents, options.extent_count = extents, len(items)
+    if kernels is not None:
+        options.kernels = self.keep.text(c_text(kernels))
+    options.alignment, options.ignore_offsets = c_size("alignment", alignment), ignore_offsets
+    options.library = self.keep.library()
+    options.keep_going, options.context = keep_going, <void *>self.watch
+    with nogil:
+        status = tsw_workload_open(name, &options, &self.workload, &error)
+    self.watch.check(status, &error)
+    return self
+
+
+def verify_file(path, capacity, alignment=None):
+    cdef tsw_error error
+    cdef tsw_status status
+    cdef tsw_table *table
+    cdef uint64_t most = c_size("capacity", capacity), multiple = c_size("alignment", alignment)
+    cdef uint64_t arena_bytes = 0
+    name = c_path(path)
+    data = read_file(name)
+    cdef const char *start = data
+    cdef size_t size = len(data)
+    with nogil:
+        status = tsw_table_read(start, size, NULL, &table, &error)
+        if status == TSW_OK:
+            status = tsw_table_verify(table, most, multiple, NULL, &arena_bytes, &error)
+            tsw_table_destroy(table)
+    if status != TSW_OK:
+        check(tsw_error_prefix(&error, status, "%s", <const char *>name), &error)
+    return arena_bytes

@@ -1,0 +1,50 @@
+"""The tensor layer for inference: pack a model's tensors into the least memory, and run it."""
+
+from tenstow._core import Registry, __version__
+from tenstow._errors import (
+    ArgumentError,
+    CancelledError,
+    EngineError,
+    Error,
+    FileError,
+    FormatError,
+    InvalidPlanError,
+    NoFitError,
+    StateError,
+    UnavailableError,
+    UnsupportedError,
+)
+from tenstow._fit import Fit, fit
+from tenstow._generate import Generator, generate
+from tenstow._plan import Plan, plan, verify
+from tenstow._runner import NodeArg, Runner
+from tenstow._types import GenerateStats, MicroNeeds, RunnerStats, Spec
+
+__all__ = [
+    "ArgumentError",
+    "CancelledError",
+    "EngineError",
+    "Error",
+    "FileError",
+    "Fit",
+    "FormatError",
+    "GenerateStats",
+    "Generator",
+    "InvalidPlanError",
+    "MicroNeeds",
+    "NoFitError",
+    "NodeArg",
+    "Plan",
+    "Registry",
+    "Runner",
+    "RunnerStats",
+    "Spec",
+    "StateError",
+    "UnavailableError",
+    "UnsupportedError",
+    "__version__",
+    "fit",
+    "generate",
+    "plan",
+    "verify",
+]

@@ -1,0 +1,60 @@
+"""Plain values that cross to and from the library."""
+
+import os
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from numpy.typing import ArrayLike
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self, *, stream: None = None) -> Any: ...
+
+
+Array: TypeAlias = ArrayLike | SupportsDLPack
+Path: TypeAlias = str | os.PathLike[str]
+Size: TypeAlias = int | str  # Bytes, or text such as "256KiB".
+Dim: TypeAlias = int | str | None  # An extent, an expression over symbols, or anything.
+Io: TypeAlias = Literal["input", "output", "internal"]
+Kernels: TypeAlias = Literal["reference", "cmsis-nn", "esp-nn"]
+
+
+class Spec(NamedTuple):
+    """A tensor of a registry. `dtype` is NumPy's name, and `shape` is None if any rank will do."""
+
+    name: str
+    dtype: str
+    shape: tuple[Dim, ...] | None
+    io: Io
+    port: int
+
+
+class RunnerStats(NamedTuple):
+    arena_bytes: int  # Of the plan that the next run will use.
+    lower_bound_bytes: int
+    unplanned_allocations: int  # In the last run.
+    outside_bytes: int  # Of the last run's outputs.
+    plans: int
+    slice_rows: int  # In the last run's slices. Zero without `split`.
+    needed_bytes: int  # With `split` or a budget: the least budget for the last run.
+    state_bytes: int
+
+
+class GenerateStats(NamedTuple):
+    new_tokens: int
+    chunk_tokens: int  # The most that went into one run.
+    state_bytes: int
+    arena_bytes: int
+    needed_bytes: int  # With a budget: the smallest that would do.
+    prompt_seconds: float
+    decode_seconds: float
+    why_whole: str | None  # Why a long prompt could not go in chunks.
+
+
+class MicroNeeds(NamedTuple):
+    """TensorFlow Lite Micro's arena for a model, with 64-bit pointers."""
+
+    planned_bytes: int
+    persistent_bytes: int
+    arena_bytes: int
+    estimate_bytes: int  # With a margin: a size to start from.
+    assumptions: str  # Of the estimate.

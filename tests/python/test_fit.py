@@ -1,0 +1,51 @@
+"""fit from Python, beside the command's results."""
+
+import pytest
+
+import tenstow
+from support.tflite_models import Net, small_stage
+
+pytestmark = pytest.mark.unsanitized
+MODEL = Net.finish(*small_stage())
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "in.tflite").write_bytes(MODEL)
+    return tmp_path / "in.tflite"
+
+
+@pytest.mark.parametrize(("kernels", "macs"), [("reference", 15), ("cmsis-nn", 0)])
+def test_the_model_is_the_commands(path, tmp_path, command, kernels, macs):
+    flags = ["--kernels", kernels, "--max-extra-macs", macs, "--report", tmp_path / "theirs.svg"]
+    expected = command.json("fit", path, "-o", tmp_path / "theirs.tflite", *flags)
+    fit = tenstow.fit(path.read_bytes(), kernels=kernels, max_extra_macs=macs)
+    fit.save(tmp_path / "ours.tflite")
+    fit.save_report(tmp_path / "ours.svg")
+    for form in "tflite", "svg":
+        assert (tmp_path / f"ours.{form}").read_bytes() == (
+            tmp_path / f"theirs.{form}"
+        ).read_bytes()
+    assert fit.before == tenstow.plan(path, kernels=kernels).micro
+    assert fit.after.arena_bytes == expected["arena_bytes"]
+    assert (fit.new_operators, fit.unchanged) == (expected["new_operators"], expected["unchanged"])
+
+
+def test_a_budget_that_is_too_small_names_one_that_is_not(path):
+    with pytest.raises(tenstow.NoFitError, match=r"in\.tflite") as refusal:
+        tenstow.fit(path, budget="1KiB")
+    best = refusal.value.best
+    assert best.after.arena_bytes < best.before.arena_bytes
+    assert tenstow.fit(path, budget=refusal.value.needed_bytes).after.estimate_bytes > 1024
+
+
+def test_mistakes_are_named(path):
+    with pytest.raises(ValueError, match="would replace the input"):
+        tenstow.fit(path).save(path)
+    assert path.read_bytes() == MODEL
+    with pytest.raises(tenstow.FormatError):
+        tenstow.fit(MODEL[:100])
+    with pytest.raises(ValueError, match="fastest"):
+        tenstow.fit(path, kernels="fastest")
+    with pytest.raises(ValueError, match="max_extra_macs"):
+        tenstow.fit(path, max_extra_macs=-1)
