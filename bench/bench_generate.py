@@ -142,7 +142,7 @@ def compare_streams(folder: Path) -> None:
     with StateTool(folder, silero(), "stateN=state") as tool:
         tool("set", "sr", rate)
         reply = tool("stream", "input", frames)
-        equal = np.sum(np.load(tool.path) == np.float32(expected))
+        equal = np.sum(np.load(tool.path) == np.array(expected, np.float32))
         print(f"\nSilero VAD: {equal} of {steps} outputs bit-identical to plain ONNX Runtime's")
         print(f"  outputs from {min(expected):.3f} to {max(expected):.3f}")
         print(f"  state: {tool.scheme('state')}, {reply['bytes']} bytes")

@@ -9,7 +9,8 @@ from support.decoders import decoder, voice_detector
 
 SCOPES = """
 <ir_version: 10, opset_import: ["": 18, "f": 1]>
-g (int64[1, n] input_ids, float["a b", "n + 1"] past_0) => (float[1, n, 2] logits, float[?, ?] present_0)
+g (int64[1, n] input_ids, float["a b", "n + 1"] past_0)
+=> (float[1, n, 2] logits, float[?, ?] present_0)
 <float[2, 2] w = {1, 2, 3, 4}, int8[2] s = {-3, 4}, bool c = {1}> {
     logits = MatMul(h, w)
     h = If(c) <then_branch = a () => (t) { t = f.Look(w, input_ids) }, else_branch = b () => (w) {}>

@@ -144,18 +144,25 @@ static void transpose(uint8_t *to, const uint8_t *from, const tsw_shape *shape, 
     }
 }
 
+static inline void swap_words(uint8_t *data, size_t size, size_t width) {
+    for (size_t at = 0; at < size; at += width) {
+        uint64_t word = 0;
+        memcpy(&word, data + at, width);
+        word = __builtin_bswap64(word) >> (64 - 8 * width);
+        memcpy(data + at, &word, width);
+    }
+}
+
+// With a constant width, each word is one load and one store.
 static void swap_bytes(uint8_t *data, size_t size, size_t width) {
-    for (uint8_t *word = data; word < data + size; word += width)
-        for (uint8_t *low = word, *high = word + width - 1; low < high; low++, high--) {
-            uint8_t byte = *low;
-            *low = *high;
-            *high = byte;
-        }
+    if (width == 2) swap_words(data, size, 2);
+    if (width == 4) swap_words(data, size, 4);
+    if (width == 8) swap_words(data, size, 8);
 }
 
 // In place: each packed byte is written after the last of its elements is read.
 static void pack(uint8_t *data, size_t count, uint32_t bits) {
-    size_t each = 8 / bits;
+    size_t each = bits == 4 ? 2 : 4;
     for (size_t first = 0; first < count; first += each) {
         unsigned byte = 0;
         for (size_t i = 0; i < each && first + i < count; i++)

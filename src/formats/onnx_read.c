@@ -92,9 +92,8 @@ static tsw_status reserve_ids(reader *r, size_t count, tsw_ids *list) {
     if (count > TSW_ONNX_MAX_ITEMS)
         return TSW_FAIL(r->error, TSW_ERR_LIMIT, "a list of more than %s values",
                         TSW_COUNT(TSW_ONNX_MAX_ITEMS));
-    *list =
-        (tsw_ids){count ? tsw_region_alloc(&r->onnx->region, count, sizeof(uint32_t)) : NULL, 0};
-    return list->ids || !count ? TSW_OK : tsw_no_memory(r->error);
+    *list = (tsw_ids){tsw_region_alloc(&r->onnx->region, count, sizeof(uint32_t)), 0};
+    return list->ids ? TSW_OK : tsw_no_memory(r->error);
 }
 
 static void add_id(tsw_ids *list, uint32_t id) { ((uint32_t *)list->ids)[list->count++] = id; }

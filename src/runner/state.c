@@ -310,8 +310,8 @@ static void commit_rehearsal(tsw_state *state, const tsw_tensor *tensors) {
 tsw_status tsw_state_begin(tsw_state *state, tsw_tensor *tensors, tsw_error *error) {
     if (!state) return TSW_OK;
     const state_layout *layout = &state->layout;
-    const tsw_shape *tokens = layout->tokens == TSW_NO_ID ? NULL : &tensors[layout->tokens].shape;
-    state->positions = tokens && tokens->rank > 1 ? tokens->dims[1] : 1;
+    bool counted = layout->tokens != TSW_NO_ID && tensors[layout->tokens].shape.rank > 1;
+    state->positions = counted ? tensors[layout->tokens].shape.dims[1] : 1;
     state->guesses = state->overwrites = false;
     if (state->rehearsing) return begin_rehearsal(state, tensors, error);
 
@@ -331,7 +331,7 @@ tsw_status tsw_state_begin(tsw_state *state, tsw_tensor *tensors, tsw_error *err
         if (pair->appends)
             share &= s->rule == RULE_APPENDS && (s->confirmed || !s->shape.dims[pair->axis]);
     }
-    state_buffer *vacant = NULL;
+    state_buffer *vacant = &state->now.slots->spare;
     for (uint32_t i = 0; i < layout->count; i++) {
         const state_pair *pair = &layout->pairs[i];
         slot *s = &state->now.slots[i];
@@ -392,7 +392,7 @@ tsw_status tsw_state_commit(tsw_state *state, tsw_tensor *tensors, tsw_error *er
     if (state->rehearsing) return commit_rehearsal(state, tensors), TSW_OK;
     state->doubting = false;
     bool advanced = false;
-    state_buffer *carried = NULL; // Passes each input's buffer down its chain.
+    state_buffer *carried = &state->now.slots->spare; // Passes each input's buffer down a chain.
     for (uint32_t i = 0; i < state->layout.count; i++) {
         const state_pair *pair = &state->layout.pairs[i];
         slot *s = &state->now.slots[i];

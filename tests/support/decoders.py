@@ -210,7 +210,7 @@ def decoder(style="concat", quirk=None, layers=3, vocabulary=VOCABULARY):
 
 
 def translator():
-    """A merged decoder as optimum exports one: cross-attention is computed by the first run only."""
+    """A merged decoder as optimum exports one: only the first run attends to the encoder."""
     caches = {"decoder": "past", "encoder": "encoder_out"}
 
     def outputs(prefix):
