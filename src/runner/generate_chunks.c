@@ -7,7 +7,7 @@
 #include "runner/generator.h"
 #include "runner/state_hooks.h"
 
-enum { TRIAL_TOKENS = 8 };
+enum { TRIAL_TOKENS = 8, TRIAL_FIRST = 2 };
 
 // Whether two rows of logits differ by no more than summing in another order explains.
 static bool agree(const tsw_tensor *a, const tsw_tensor *b) {
@@ -26,19 +26,20 @@ static bool agree(const tsw_tensor *a, const tsw_tensor *b) {
     return true;
 }
 
-// Feeds a few tokens as one and then the rest, and again whole.
+// Feeds a few tokens as two and then the rest, and again whole.
 static tsw_status compare_runs(tsw_generator *g, const int64_t *prompt, size_t count,
                                const tsw_memory *memory, tsw_tensor *kept, tsw_error *error) {
     tsw_tensor logits;
     int64_t ids[TRIAL_TOKENS];
-    for (size_t i = 0; i < TRIAL_TOKENS; i++) ids[i] = prompt[0];
-    TSW_TRY(tsw_generator_step(g, ids, 1, 0, &logits, error));
+    for (size_t i = 0; i < TRIAL_FIRST; i++) ids[i] = prompt[0];
+    TSW_TRY(tsw_generator_step(g, ids, TRIAL_FIRST, 0, &logits, error));
     // A prompt of one id over and over would hide where attention goes, so use others that the
     // model can generate.
     uint64_t seed = count;
-    for (size_t i = 1; i < TRIAL_TOKENS; i++)
+    for (size_t i = TRIAL_FIRST; i < TRIAL_TOKENS; i++)
         ids[i] = (int64_t)(tsw_random(&seed) % (uint64_t)logits.shape.dims[0]);
-    tsw_status status = tsw_generator_step(g, ids + 1, TRIAL_TOKENS - 1, 1, &logits, error);
+    tsw_status status = tsw_generator_step(g, ids + TRIAL_FIRST, TRIAL_TOKENS - TRIAL_FIRST,
+                                           TRIAL_FIRST, &logits, error);
     const char *objection = "the model fails when it is given several tokens after others";
     if (status != TSW_ERR_ENGINE && status != TSW_ERR_MISMATCH) {
         TSW_TRY(status);
@@ -83,13 +84,13 @@ static tsw_status measure(tsw_generator *g, const int64_t *ids, size_t count, in
 
 // Shortens `*chunk`, but not below `shortest`, until the longest sequence fits.
 static tsw_status fit(tsw_generator *g, const int64_t *prompt, int64_t prompt_end, int64_t end,
-                      size_t shortest, uint64_t budget, size_t *chunk, tsw_error *error) {
-    footprint size = {0}, last;
-    // A model's first run may do work of its own, such as attending to an encoder.
-    bool differs = shortest > 1 || prompt_end == 1;
-    if (differs) TSW_TRY(measure(g, prompt, shortest, prompt_end, &size, error));
+                      size_t shortest, bool whole, uint64_t budget, size_t *chunk,
+                      tsw_error *error) {
+    footprint size, last;
+    // In this order, since a first run may fill a cache of its own from an encoder.
+    int64_t first_end = whole || prompt_end == (int64_t)shortest ? prompt_end : end;
+    TSW_TRY(measure(g, prompt, shortest, first_end, &size, error));
     TSW_TRY(measure(g, prompt, 1, end, &last, error));
-    if (!differs) size = last;
     g->stats.needed_bytes = last.state_bytes + TSW_MAX(size.arena_bytes, last.arena_bytes);
     if (g->stats.needed_bytes > budget) return TSW_ERR_NO_FIT;
 
@@ -113,6 +114,7 @@ static tsw_status fit(tsw_generator *g, const int64_t *prompt, int64_t prompt_en
         best = next, size = tried;
     }
     *chunk = best;
+    // Leave the plan of the chunk that was chosen, not of one that was too long.
     return next == best ? TSW_OK : measure(g, prompt, best, end, &size, error);
 }
 
@@ -135,7 +137,8 @@ tsw_status tsw_generator_choose_chunk(tsw_generator *g, const int64_t *prompt, s
     size_t asked = g->one_at_a_time ? 1 : options->chunk_tokens;
     bool whole = !g->state;
     g->arena_limit = UINT64_MAX;
-    if (!whole && !asked && count > (options->budget_bytes ? 1 : TSW_DEFAULT_CHUNK_TOKENS)) {
+    if (!whole && !asked &&
+        count > (options->budget_bytes ? SHORTEST_CHUNK : TSW_DEFAULT_CHUNK_TOKENS)) {
         TSW_TRY(try_chunks(g, prompt, count, error));
         whole = g->objection[0];
         if (whole) g->stats.why_whole = g->objection;
@@ -146,7 +149,8 @@ tsw_status tsw_generator_choose_chunk(tsw_generator *g, const int64_t *prompt, s
     int64_t prompt_end = tsw_state_length(g->state) + (int64_t)count;
     int64_t end = prompt_end + options->max_new_tokens - 1;
     TSW_TRY(tsw_state_set_aside(g->state, error));
-    tsw_status status = g->state ? fit(g, prompt, prompt_end, end, whole ? count : 1,
+    size_t shortest = whole ? count : TSW_MIN(*out_chunk, SHORTEST_CHUNK);
+    tsw_status status = g->state ? fit(g, prompt, prompt_end, end, shortest, whole,
                                        options->budget_bytes, out_chunk, error)
                                  : fit_without_state(g, *prompt, end, options->budget_bytes, error);
     tsw_state_restore(g->state);

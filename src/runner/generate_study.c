@@ -40,7 +40,7 @@ enum {
           "MultiHeadAttention Neg Pad Pow QMoE QuickGelu RMSNormalization Reciprocal Relu "        \
           "RotaryEmbedding Sigmoid SimplifiedLayerNormalization Sin SkipLayerNormalization "       \
           "SkipSimplifiedLayerNormalization Slice Softmax Softplus Split Sqrt Sub Sum Swish Tanh " \
-          "Tile Transpose Where"
+          "Tile Transpose Where Celu LpNormalization Mean PRelu Selu Softsign"
 
 typedef struct study {
     tsw_generator *generator;

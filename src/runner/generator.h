@@ -6,6 +6,10 @@
 #include "tenstow/generate.h"
 #include "tenstow/onnx.h"
 
+// Engines have other kernels for a single position, and with 4-bit weights their logits differ by
+// several percent. Chunks of three or more can cut any prompt without leaving one on its own.
+enum { SHORTEST_CHUNK = 3 };
+
 // The inputs that a generator builds.
 typedef enum feed_kind {
     FEED_IDS,

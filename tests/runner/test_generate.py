@@ -125,6 +125,12 @@ def test_a_user_may_ask_for_chunks_anyway(tenstow, arguments):
     )
 
 
+def test_no_token_is_left_in_a_chunk_of_its_own(tenstow, arguments):
+    result = tenstow.json(*arguments(decoder(), PROMPT[:129]))
+    assert result["tokens"] == PlainLoop(decoder()).generate(PROMPT[:129], 12)
+    assert result["chunk_tokens"] == 127
+
+
 def test_only_the_last_logits_are_held(tenstow, arguments):
     vocabulary = 20_000
     result = tenstow.json(*arguments(decoder(vocabulary=vocabulary), PROMPT[:100]))
