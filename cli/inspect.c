@@ -5,12 +5,6 @@
 #include "tenstow/registry_json.h"
 #include "tenstow/table.h"
 
-#pragma weak cli_inspect_onnx
-#pragma weak cli_inspect_tflite
-#pragma weak cli_inspect_problem
-#pragma weak cli_inspect_specs
-#pragma weak cli_inspect_log
-
 static int inspect_registry(const char *path, const tsw_file *file, bool json) {
     tsw_registry *registry;
     tsw_error error;

@@ -6,13 +6,6 @@
 
 #include "cli.h"
 
-#pragma weak cli_plan
-#pragma weak cli_verify
-#pragma weak cli_run
-#pragma weak cli_generate
-#pragma weak cli_fit
-#pragma weak cli_advise
-
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);

@@ -26,6 +26,7 @@ static const char *mistake(const char *text, size_t size) {
         {"\xD0\xCF\x11\xE0", "an Excel workbook; save it as CSV"},
         {"\xFF\xFE", "UTF-16 text; save it as UTF-8"},
         {"\xFE\xFF", "UTF-16 text; save it as UTF-8"},
+        {"```", "in a Markdown code fence; remove the lines of backticks"},
         {"GGUF\3", "a GGUF model, which tenstow does not read"},
     };
     static const char *const pages[] = {"<!doctype", "<html", "<head", "<?xml", "<!--"};
@@ -42,7 +43,10 @@ static const char *mistake(const char *text, size_t size) {
 // none of the JSON that tenstow reads has that key.
 static tsw_format text_format(const char *text, size_t size) {
     if (starts(text, size, "{\"features\":")) return TSW_FORMAT_LOG;
-    return *text == '{' || *text == '[' ? TSW_FORMAT_JSON : TSW_FORMAT_CSV;
+    // JSON has no comments, and its parser is the one to say so.
+    bool comment = (starts(text, size, "//") || starts(text, size, "/*")) &&
+                   memchr(text, '{', TSW_MIN(size, SAMPLE_BYTES));
+    return *text == '{' || *text == '[' || comment ? TSW_FORMAT_JSON : TSW_FORMAT_CSV;
 }
 
 tsw_status tsw_format_detect(const void *data, size_t size, tsw_format *out_format,

@@ -45,6 +45,7 @@ def test_bad_usage(tenstow, tmp_path, arguments, words):
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "git lfs pull"),
         (b"\n\n<!DOCTYPE html>\n<html></html>", "web page"),
+        (b"```json\n{}\n```", "code fence"),
         (b"PK\3\4rest", "ZIP"),
         ("id,lower".encode("utf-16"), "UTF-16"),
     ],

@@ -62,6 +62,7 @@ def test_the_table_keeps_names_as_text(tenstow, save):
     ("content", "words"),
     [
         (json.dumps(registry())[:-1] + ",}", "line 1, column"),
+        ("// mine\n" + json.dumps(registry()), "line 1, column 1"),
         (registry(version=2), "has version 2"),
         (registry(format="other"), 'needs "format"'),
         (registry(colour=1), "colour"),
