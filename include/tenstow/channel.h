@@ -6,19 +6,7 @@
 
 #include "tenstow/log.h"
 
-// The port that MLCompilerBridge gives every spec.
-#define TSW_BRIDGE_PORT 6020
-
 TSW_BEGIN_DECLS
-
-typedef uint32_t tsw_protocol;
-enum {
-    TSW_PROTOCOL_LLVM = 0,      // LLVM's interactive channel: a log one way, raw advice the other.
-    TSW_PROTOCOL_BITSTREAM = 1, // MLCompilerBridge's pipe, with specs in every request.
-    // MLCompilerBridge's pipe in JSON, which has no types and one dimension. Values arrive as bool,
-    // int64 or float64 unless a spec says otherwise. Text is uint8, and uint8 is sent as text.
-    TSW_PROTOCOL_JSON = 2,
-};
 
 // Zero means the default in every field.
 typedef struct tsw_channel_options {

@@ -9,7 +9,20 @@
 // The most that one observation, score or advice may hold. A log may be of any length.
 #define TSW_MAX_RECORD_BYTES (64u << 20)
 
+// The port that MLCompilerBridge gives every spec.
+#define TSW_BRIDGE_PORT 6020
+
 TSW_BEGIN_DECLS
+
+// The forms in which observations and advice travel between a compiler and a model.
+typedef uint32_t tsw_protocol;
+enum {
+    TSW_PROTOCOL_LLVM = 0,      // LLVM's interactive channel: a log one way, raw advice the other.
+    TSW_PROTOCOL_BITSTREAM = 1, // MLCompilerBridge's pipe, with specs in every request.
+    // MLCompilerBridge's pipe in JSON, which has no types and one dimension. Values arrive as bool,
+    // int64 or float64 unless a spec says otherwise. Text is uint8, and uint8 is sent as text.
+    TSW_PROTOCOL_JSON = 2,
+};
 
 // A log's first line. The features have different names.
 typedef struct tsw_log_header {

@@ -5,7 +5,7 @@
 
 #include "formats/mlgo_schema.h"
 #include "formats/mlgo_stream.h"
-#include "tenstow/channel.h"
+#include "tenstow/log.h"
 
 // The tensors of the last frame read. Set both regions' allocators; zero the rest.
 typedef struct tsw_frame {
