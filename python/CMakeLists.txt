@@ -24,7 +24,7 @@ target_include_directories(tenstow_python SYSTEM PRIVATE ${python_include})
 target_compile_definitions(tenstow_python PRIVATE Py_LIMITED_API=0x030B0000)
 # Cython's code is not ours to keep free of warnings, and gains nothing from -O3.
 target_compile_options(tenstow_python PRIVATE -Wno-error -Wno-shadow -Wno-unused
-                                              $<$<CONFIG:Release>:-O1>)
+                                              $<$<CONFIG:Release>:-O2>)
 # The library stays private, so that another libtenstow in the process cannot be mixed with it.
 target_link_libraries(tenstow_python PRIVATE tenstow::static)
 target_link_options(tenstow_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)

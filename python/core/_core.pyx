@@ -15,6 +15,12 @@ from c cimport *
 
 cdef extern from "Python.h" nogil:
     unsigned long PyThread_get_thread_ident()
+    void *PyThread_allocate_lock()
+    void PyThread_free_lock(void *)
+    bint PyThread_acquire_lock(void *, bint wait)
+    int PyThread_acquire_lock_timed(void *, long long microseconds, bint interruptible)
+    void PyThread_release_lock(void *)
+    enum: PY_LOCK_ACQUIRED
 
 import operator
 import os

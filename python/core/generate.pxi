@@ -29,7 +29,7 @@ cdef int64_t pick_token(void *context, const tsw_tensor *logits) noexcept with g
         # A copy, since the callback may keep it and the next run reuses the original.
         id = operator.index(call.pick(memory.array_of(logits).copy()))
         if not 0 <= id < logits.shape.dims[0]:
-            raise ArgumentError(f"pick returned {id}, but there are {logits.shape.dims[0]:,} logits")
+            raise ArgumentError(f"pick returned {id}, for {logits.shape.dims[0]:,} logits")
         return id
     except BaseException as exception:
         call.watch.stop_for(exception)
@@ -53,7 +53,8 @@ cdef class Generator(Session):
         self.watch.check(status, &error)
         self.runner = tsw_generator_runner(self.generator)
 
-    def _generate(self, prompt, max_new_tokens, stop, on_token, pick, inputs, budget, chunk, resume):
+    def _generate(self, prompt, max_new_tokens, stop, on_token, pick, inputs, budget, chunk,
+                  resume):
         cdef tsw_error error
         cdef tsw_status status
         cdef tsw_generate_options options

@@ -77,7 +77,8 @@ cdef class Table:
         return status
 
     cdef tsw_status plan_arrays(self, tsw_plan_options *options, tsw_error *error) noexcept nogil:
-        cdef tsw_status status = tsw_plan_create(&self.table.problem, options, &self.solution, error)
+        cdef tsw_status status = tsw_plan_create(&self.table.problem, options, &self.solution,
+                                                 error)
         if self.solution:
             self.verdict = tsw_plan_verdict(self.solution)
             self.peak_step = tsw_plan_peak_step(self.solution)
@@ -93,13 +94,13 @@ cdef class Table:
     def verify(self, offsets, capacity):
         cdef tsw_error error
         cdef tsw_status status
-        cdef uint64_t most = c_size("capacity", capacity), arena_bytes = 0
+        cdef uint64_t most = c_size("capacity", capacity), arena = 0
         own = offsets.copy()  # Another thread may write to the caller's.
         cdef const uint64_t *first = <const uint64_t *>address_of(own)
         with nogil:
-            status = tsw_problem_verify(&self.table.problem, first, most, NULL, &arena_bytes, &error)
+            status = tsw_problem_verify(&self.table.problem, first, most, NULL, &arena, &error)
         check(status, &error)
-        return arena_bytes
+        return arena
 
     def columns(self):
         cdef const tsw_buffer *first = self.table.problem.buffers
@@ -134,7 +135,9 @@ def table_from_arrays(lower, upper, size, alignments, alignment, names, pinned):
     cdef const int64_t *lowers = <int64_t *>address_of(lower)
     cdef const int64_t *uppers = <int64_t *>address_of(upper)
     cdef const int64_t *sizes = <int64_t *>address_of(size)
-    cdef const int64_t *multiples = NULL if alignments is None else <int64_t *>address_of(alignments)
+    cdef const int64_t *multiples = NULL
+    if alignments is not None:
+        multiples = <int64_t *>address_of(alignments)
     for i in range(count):
         buffers[i].lower, buffers[i].upper, buffers[i].size_bytes = lowers[i], uppers[i], sizes[i]
         buffers[i].alignment = multiples[i] if multiples else 0
@@ -159,7 +162,8 @@ def table_from_file(path, alignment=None, dims=None, kernels=None, bint ignore_o
     items = list(dims.items()) if dims else []
     cdef tsw_extent *extents = <tsw_extent *>self.keep.zeros(len(items), sizeof(tsw_extent))
     for i, (dimension, extent) in enumerate(items):
-        extents[i].name, extents[i].value = self.keep.text(c_text(dimension)), operator.index(extent)
+        extents[i].name = self.keep.text(c_text(dimension))
+        extents[i].value = operator.index(extent)
     memset(&options, 0, sizeof(options))
     options.struct_size = sizeof(options)
     options.extents, options.extent_count = extents, len(items)

@@ -27,7 +27,7 @@ cdef list dims_of(name, shape):
         raise TypeError(f"the shape of {name!r} must be a sequence of dimensions, not a str")
     dims = [dim if dim is None or isinstance(dim, str) else operator.index(dim) for dim in shape]
     if len(dims) > TSW_MAX_RANK:
-        raise ArgumentError(f"{name!r} has {len(dims)} dimensions; the limit is {<int>TSW_MAX_RANK}")
+        raise ArgumentError(f"{name!r} has {len(dims)} dimensions, more than {<int>TSW_MAX_RANK}")
     return dims
 
 

@@ -3,24 +3,32 @@
 cdef class Turns:
     """One thread at a time in a runner, or in the runners that share an arena."""
 
-    cdef object acquire, release
+    cdef void *lock
     cdef unsigned long holder
 
     def __cinit__(self):
-        lock = threading.Lock()
-        self.acquire, self.release = lock.acquire, lock.release
+        self.lock = PyThread_allocate_lock()
+        if not self.lock:
+            raise MemoryError
+
+    def __dealloc__(self):
+        if self.lock:
+            PyThread_free_lock(self.lock)
 
     cdef int take(self) except -1:
-        if self.holder == PyThread_get_thread_ident():
-            raise StateError("a callback or signal handler cannot use the runner that called it")
-        self.acquire()
+        cdef bint taken = PyThread_acquire_lock(self.lock, False)
+        while not taken:
+            if self.holder == PyThread_get_thread_ident():
+                raise StateError("a callback cannot use the runner that called it")
+            PyErr_CheckSignals()
+            with nogil:
+                taken = PyThread_acquire_lock_timed(self.lock, -1, True) == PY_LOCK_ACQUIRED
         self.holder = PyThread_get_thread_ident()
         return 0
 
-    cdef int end(self) except -1:
+    cdef void end(self) noexcept:
         self.holder = 0
-        self.release()
-        return 0
+        PyThread_release_lock(self.lock)
 
 
 cdef class Session:
@@ -29,11 +37,13 @@ cdef class Session:
     cdef tsw_runner *runner
     cdef Turns turns
     cdef Watch watch
-    cdef set fed  # The inputs that are set. Between calls their addresses may be stale.
+    # The names of the inputs that are set, and their C forms. Between calls the runner's views of
+    # them may dangle, so each call sets or unsets them all.
+    cdef dict fed
     cdef readonly list _inputs, _outputs
 
     def __cinit__(self):
-        self.turns, self.watch, self.fed = Turns(), Watch(), set()
+        self.turns, self.watch, self.fed = Turns(), Watch(), {}
 
     cdef Keep fill_options(self, tsw_runner_options *options, copy_weights, threads, state):
         cdef Keep keep = Keep()
@@ -61,8 +71,8 @@ cdef class Session:
         try:
             if type(value) is not ndarray:
                 id = tsw_registry_find(registry, c_text(name))
-                dtype = None if id == TSW_NO_ID else numpy_dtype(tsw_registry_spec(registry, id).dtype)
-                value = as_array(value, dtype)
+                code = 0 if id == TSW_NO_ID else tsw_registry_spec(registry, id).dtype
+                value = as_array(value, numpy_dtype(code) if code else None)
             return view_array(tensor, value)
         except (ValueError, BufferError) as cause:
             raise ArgumentError(f'input "{name}": {cause}') from None
@@ -75,12 +85,13 @@ cdef class Session:
         cdef dict given = inputs if type(inputs) is dict else dict(inputs)
         for name, value in given.items():
             arrays.append(self.view_input(&tensor, name, value))
-            check(tsw_runner_set_input(self.runner, c_text(name), &tensor, &error), &error)
-            self.fed.add(name)
+            encoded = self.fed.get(name) or c_text(name)
+            check(tsw_runner_set_input(self.runner, encoded, &tensor, &error), &error)
+            self.fed[name] = encoded
         if len(self.fed) != len(arrays):
-            for name in self.fed.difference(given):
-                check(tsw_runner_set_input(self.runner, c_text(name), NULL, &error), &error)
-                self.fed.remove(name)
+            for name in self.fed.keys() - given.keys():
+                check(tsw_runner_set_input(self.runner, self.fed[name], NULL, &error), &error)
+                del self.fed[name]
         return arrays
 
     @property
@@ -119,7 +130,8 @@ cdef class Session:
         self.enter()
         try:
             viewed = self.view_input(&tensor, name, value)
-            check(tsw_state_set(tsw_runner_state(self.runner), c_text(name), &tensor, &error), &error)
+            status = tsw_state_set(tsw_runner_state(self.runner), c_text(name), &tensor, &error)
+            check(status, &error)
         finally:
             self.turns.end()
 

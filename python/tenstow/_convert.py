@@ -38,7 +38,7 @@ def integers(name: str, value: Any, count: int | None = None, least: int = 0) ->
     for index in (found.argmin(), found.argmax()) if found.size else ():
         if not least <= int(found[index]) < 1 << 63:
             raise ArgumentError(f"{name}[{index}] is {found[index]}, which is out of range")
-    return np.require(found, np.int64, "CA")
+    return np.require(found, np.int64, ["C", "A"])
 
 
 def spare_input(source: Path | None, outputs: Iterable[Path]) -> None:
