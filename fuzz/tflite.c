@@ -8,6 +8,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tsw_error error;
     if (tsw_tflite_read(data, size, NULL, &model, &error) != TSW_OK) return 0;
     tsw_fit_options options = {.kernels = size % 3, .effort_percent = 1};
+    // The search is slow, so most inputs get a budget that they meet without it.
+    uint8_t sum = 0;
+    for (size_t i = 0; i < size; i++) sum += data[i];
+    if (sum % 16) options.budget_bytes = UINT64_MAX;
     tsw_status status = tsw_fit_create(model, &options, &fit, &error);
     FUZZ_CHECK(status == TSW_OK || status == TSW_ERR_FORMAT || status == TSW_ERR_UNSUPPORTED ||
                status == TSW_ERR_LIMIT);

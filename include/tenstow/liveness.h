@@ -17,8 +17,12 @@ enum {
     TSW_SHARE_SLICES = 4,   // And splits.
     TSW_SHARE_CONCATS = 8,
     TSW_SHARE_ALL = 15,
-    TSW_SHARE_IO = 16,    // The main graph's inputs and outputs take part in the above.
-    TSW_REUSE_INPUTS = 32 // Its inputs die at their last reader, instead of lasting the whole run.
+    TSW_SHARE_IO = 16, // The main graph's inputs and outputs take part in the above.
+    // Its inputs die at their last reader, instead of lasting the whole run.
+    TSW_REUSE_INPUTS = 32,
+    // A body's inputs and outputs last no longer than the body, instead of throughout its caller.
+    // For engines that copy them only to and from the caller's own tensors.
+    TSW_REUSE_BODIES = 64,
 };
 
 // Zero means the default in every field.
@@ -47,7 +51,7 @@ typedef struct tsw_lifetime {
 // Immutable once created. Its names are borrowed from the graph's values.
 typedef struct tsw_liveness tsw_liveness;
 
-// Variables are alive throughout, and a body's inputs and outputs throughout its caller. Fails for
+// Variables are alive throughout. Fails for
 // an id out of range, a value read before it is written, a subgraph that calls itself, and a buffer
 // of unknown size. `options` may be NULL.
 TSW_API tsw_status tsw_liveness_create(const tsw_graph *graph, const tsw_liveness_options *options,

@@ -152,6 +152,7 @@ static tsw_status fill(job *j, tsw_fit *fit) {
     TSW_TRY(improve(j, fit));
     result->layouts[0].title = "Before";
     result->layouts[1].title = "After";
+    result->layouts[0].partial = result->layouts[1].partial = true;
     uint64_t budget = j->options.budget_bytes;
     if (!budget || result->after.estimate_bytes <= budget) return TSW_OK;
     return TSW_FAIL(j->error, TSW_ERR_NO_FIT,

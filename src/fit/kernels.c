@@ -145,6 +145,18 @@ static uint64_t cmsis_depthwise(const convolution *k) {
     return taps * TSW_MAX(496, own_kernel ? 0 : 2 * k->in.c);
 }
 
+static void add_cmsis_transposed(tsw_op_cost *cost, const convolution *k) {
+    if (!k->in.h || !k->in.w) return;
+    uint64_t down = k->out.h / k->in.h, across = k->out.w / k->in.w; // The strides, near enough.
+    if (down <= 2 && across <= 2 && k->in.c > 16) { // It convolves with the filter reversed.
+        add_scratch(cost, 4 * tsw_round_up(k->filter.h * k->filter.w * k->in.c, 16));
+        add_scratch(cost, k->filter.count);
+        return;
+    }
+    uint64_t row = ((k->in.w - 1) * across + TSW_MAX(k->filter.w, down)) * k->out.c;
+    add_scratch(cost, 4 * row * TSW_MAX(k->filter.h, down));
+}
+
 // How far the windows reach past the input, as ESP-NN reckons it.
 static uint64_t esp_overhang(const convolution *k, int axis) {
     uint64_t reach = (axis ? k->out.w : k->out.h) * (uint64_t)k->window->stride[axis] +
@@ -251,7 +263,12 @@ tsw_op_cost tsw_op_cost_of(const tsw_tflite *model, tsw_kernels kernels, const t
     }
     case TFL_TRANSPOSE_CONV: // Its inputs are the shape, the filter and the data.
         cost.persistent_bytes += 2 * aligned(4 * out.c);
-        if (out.dtype != TSW_F32) add_scratch(&cost, 4 * out.width * out.count);
+        if (kernels == TSW_KERNELS_CMSIS_NN && out.dtype == TSW_I8)
+            add_cmsis_transposed(
+                &cost,
+                &(convolution){.in = view_of(values, op->inputs, 2), .filter = second, .out = out});
+        else if (out.dtype != TSW_F32)
+            add_scratch(&cost, 4 * out.width * out.count);
         break;
     case TFL_BATCH_MATMUL: // It keeps transposed copies.
         cost.persistent_bytes +=

@@ -8,7 +8,8 @@
 #include "base/names.h"
 
 tsw_status tsw_layout_update(tsw_layout *layout, const tsw_draft *draft, tsw_error *error) {
-    tsw_liveness_options options = {.sharing = TSW_SHARE_ALL | TSW_SHARE_IO | TSW_REUSE_INPUTS,
+    tsw_liveness_options options = {.sharing = TSW_SHARE_ALL | TSW_SHARE_IO | TSW_REUSE_INPUTS |
+                                               TSW_REUSE_BODIES,
                                     .alignment = TFLM_ALIGNMENT,
                                     .size_multiple = TFLM_ALIGNMENT,
                                     .value_bytes = draft->value_bytes,

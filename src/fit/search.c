@@ -22,6 +22,7 @@ enum {
 enum {
     STARTS = 8,
     PACKING_EFFORT = 10, // For each buffer.
+    REPORT_EFFORT = 200000,
     SHARPEST = 8,
     QUIRKS = TSW_COPY_SLICES | TSW_SLICE_LATE | TSW_COPY_PARTS | TSW_COPY_RESULT,
 };
@@ -54,7 +55,7 @@ typedef struct search {
     candidate trial, current, best, untiled;
     tsw_plan *plan; // Of the best.
     uint64_t mac_limit, base_work;
-    uint64_t spent, effort;
+    uint64_t spent, effort, next_report; // `effort` is one percent of the whole.
     bool saving_work;
     tsw_error *error;
 } search;
@@ -137,11 +138,22 @@ static bool is_better(const search *s, const candidate *a, const candidate *b) {
     return cost_of(s, a, a->planned_bytes) < cost_of(s, b, b->planned_bytes);
 }
 
+static bool may_go_on(void *context, const tsw_plan_progress *planner) {
+    const search *s = context;
+    const tsw_fit_options *options = s->options;
+    uint32_t percent = (uint32_t)TSW_MIN(s->spent / (s->effort + 1), 100);
+    uint64_t bytes = tsw_ledger_arena_bytes(&s->best.ledger, s->best.planned_bytes);
+    (void)planner;
+    return !options->progress || options->progress(options->progress_context, bytes, percent);
+}
+
 // Plans the trial, which has just been measured, and remembers it if it is the best so far.
 static tsw_status pack(search *s, uint64_t planner_steps) {
     tsw_plan_options options = {.strategy = planner_steps ? TSW_STRATEGY_BEST : TSW_STRATEGY_QUICK,
                                 .effort_steps = planner_steps,
                                 .threads = 1,
+                                .progress = planner_steps ? may_go_on : NULL,
+                                .progress_context = s,
                                 .allocator = s->options->allocator};
     tsw_plan *plan;
     TSW_TRY(tsw_plan_create(&s->layout->problem, &options, &plan, s->error));
@@ -190,12 +202,10 @@ static tsw_status try_move(search *s, bool *out_usable) {
 
 static bool has_just_fitted(const search *s) { return !s->saving_work && fits(s, &s->best); }
 
-static tsw_status report(const search *s) {
-    const tsw_fit_options *options = s->options;
-    uint32_t percent = (uint32_t)TSW_MIN(s->spent / s->effort, 100);
-    uint64_t bytes = tsw_ledger_arena_bytes(&s->best.ledger, s->best.planned_bytes);
-    if (!options->progress || options->progress(options->progress_context, bytes, percent))
-        return TSW_OK;
+static tsw_status report(search *s) {
+    if (s->spent < s->next_report) return TSW_OK;
+    s->next_report = s->spent + REPORT_EFFORT;
+    if (may_go_on(s, NULL)) return TSW_OK;
     return TSW_FAIL(s->error, TSW_ERR_CANCELLED, "fitting was cancelled");
 }
 
@@ -207,6 +217,7 @@ static tsw_status anneal(search *s, const candidate *from, const phase *how) {
         double left = (double)(end - s->spent) / (double)effort;
         int sharpness = SHARPEST - (int)(left * (SHARPEST + 0.99 - how->sharpness));
         bool usable;
+        TSW_TRY(report(s));
         TSW_TRY(try_move(s, &usable));
         if (!usable) continue;
         double slack =
@@ -216,7 +227,7 @@ static tsw_status anneal(search *s, const candidate *from, const phase *how) {
         if (how->packs) TSW_TRY(pack(s, 0));
         if (soft_cost(s, &s->trial, sharpness) <= limit) accept(s);
     }
-    return report(s);
+    return TSW_OK;
 }
 
 static tsw_status explore(search *s, int starts, uint64_t planner_steps) {
@@ -249,8 +260,9 @@ static tsw_status run(search *s, tsw_region *region) {
     s->effort = TSW_MIN(layers * EFFORT_PER_LAYER, MOST_EFFORT) * percent / 100;
     double extra = (double)net->macs * TSW_MIN(s->options->max_extra_macs_percent, 1000) / 100;
     s->mac_limit = net->macs + (extra > 0 ? (uint64_t)extra : 0);
-    TSW_TRY(resume(s, &s->untiled, planner_steps));
+    TSW_TRY(resume(s, &s->untiled, 0));
     s->base_work = s->best.work + 1;
+    TSW_TRY(resume(s, &s->untiled, planner_steps));
     if (!layers || fits(s, &s->best)) return TSW_OK;
     TSW_TRY(explore(s, STARTS, planner_steps));
     if (!fits(s, &s->best)) return TSW_OK;

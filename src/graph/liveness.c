@@ -14,7 +14,7 @@ struct tsw_liveness {
     uint32_t step_count;
 };
 
-enum { UNSEEN, RUNNING, FINISHED };
+enum { UNSEEN, RUNNING, FINISHED, CALLED };
 
 typedef struct body {
     uint32_t stage;
@@ -70,7 +70,8 @@ static tsw_status touch(walk *w, tsw_ids ids, use how, uint32_t depth) {
         if (life->upper) continue; // It stays until the end already.
         if (boundary && state->depth == depth) {
             life->last_op = TSW_NO_ID;
-            life->upper = how == LEAVE || depth || !(sharing & TSW_REUSE_INPUTS);
+            life->upper =
+                how == LEAVE || !(sharing & (depth ? TSW_REUSE_BODIES : TSW_REUSE_INPUTS));
         } else {
             life->last_op = w->callers[state->depth];
         }
@@ -90,6 +91,7 @@ static tsw_status visit(walk *w, uint32_t index, uint32_t depth) {
     if ((uint64_t)subgraph->first_op + subgraph->op_count > graph->op_count)
         return TSW_FAIL(w->error, TSW_ERR_FORMAT, "a subgraph has operations that do not exist");
     w->bodies[index].stage = RUNNING;
+    w->bodies[index].begin = result->step_count;
     w->running[depth] = index;
     TSW_TRY(touch(w, subgraph->inputs, ENTER, depth));
     for (uint32_t id = subgraph->first_op; id - subgraph->first_op < subgraph->op_count; id++) {
@@ -113,11 +115,17 @@ static tsw_status visit(walk *w, uint32_t index, uint32_t depth) {
         w->op_ends[id] = result->step_count;
         for (uint32_t i = 0; i < op->subgraphs.count; i++) {
             body *callee = &w->bodies[op->subgraphs.ids[i]];
-            if (!callee->end) callee->begin = begin;
-            *(callee->end ? &callee->again : &callee->end) = result->step_count;
+            if (callee->stage == CALLED) {
+                callee->again = result->step_count;
+            } else if (!(w->sharing.options.sharing & TSW_REUSE_BODIES)) {
+                callee->begin = begin;
+                callee->end = result->step_count;
+            }
+            callee->stage = CALLED;
         }
     }
     w->bodies[index].stage = FINISHED;
+    w->bodies[index].end = TSW_MAX(result->step_count, w->bodies[index].begin + 1);
     w->bodies[index].earlier = w->finished;
     w->finished = index;
     return touch(w, subgraph->outputs, LEAVE, depth);
@@ -134,7 +142,7 @@ static void extend(walk *w, tsw_ids ids, uint32_t end) {
 // Turns operations into steps.
 static void settle(walk *w) {
     const tsw_graph *graph = w->sharing.graph;
-    w->bodies[0].end = TSW_MAX(w->result->step_count, 1);
+
     for (uint32_t id = 0; id < graph->value_count; id++) {
         tsw_lifetime *life = &w->sharing.lifetimes[id];
         uint32_t subgraph = w->sharing.states[id].subgraph;
@@ -148,7 +156,7 @@ static void settle(walk *w) {
         if (life->upper)
             life->upper = w->bodies[subgraph].end;
         else
-            life->upper = life->last_op == TSW_NO_ID ? 1 : w->op_ends[life->last_op];
+            life->upper = life->last_op == TSW_NO_ID ? life->lower + 1 : w->op_ends[life->last_op];
     }
     // All that a body uses stays until its last call ends. Callers finish after their callees.
     for (uint32_t index = w->finished; index != TSW_NO_ID; index = w->bodies[index].earlier) {

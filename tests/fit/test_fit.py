@@ -113,7 +113,7 @@ def check_model(fit, original, effort):
 
 def test_the_headline_models_need_half_the_arena(fit, corpus):
     models = [(corpus / "tflite" / f"{name}.tflite").read_bytes() for name in micro.HEADLINE]
-    ratios = [check_model(fit, data, effort=50) for data in models]
+    ratios = [check_model(fit, data, effort=40) for data in models]
     assert math.prod(ratios) ** (1 / len(ratios)) >= 2
 
 

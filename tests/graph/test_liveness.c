@@ -112,6 +112,10 @@ static tsw_status nested(const tsw_allocator *allocator, void *calls) {
     assert_alive(life[5], 2, calls ? 7 : 4);
     assert_true(life[1].last_op == 1 && life[5].root == 5);
     tsw_liveness_destroy(liveness);
+    tsw_lifetime brief[7];
+    lifetimes_of(graph, (tsw_liveness_options){.sharing = TSW_REUSE_BODIES}, brief);
+    assert_alive(brief[4], 2, calls ? 7 : 4);
+    assert_alive(brief[6], 3, calls ? 7 : 4);
     return TSW_OK;
 }
 
