@@ -5,6 +5,9 @@
 #include "support/check.h"
 #include "tenstow/schedule.h"
 
+// The 32-bit tests run under an emulator that is some forty times slower, so they do less.
+enum { SHRINK = SIZE_MAX > UINT32_MAX ? 1 : 8 };
+
 // A stand-in for a device: the host cannot address it, so mapping stages a copy.
 typedef struct fake_device {
     tsw_memory memory;

@@ -333,7 +333,7 @@ static void execute(uint64_t seed, const tsw_allocator *allocator) {
 }
 
 TEST(every_read_finds_what_was_written) {
-    enum { GRAPHS = 800 };
+    enum { GRAPHS = 800 / SHRINK };
     for (uint64_t seed = 0; seed < GRAPHS; seed++) execute(seed, NULL);
     assert_true(mallocs > GRAPHS);
     assert_true(the_model.in_place > 10L * GRAPHS);
@@ -346,7 +346,7 @@ TEST(a_static_buffer_needs_no_malloc) {
     static char buffer[2 << 20];
     tsw_allocator allocator = tsw_allocator_from_buffer(buffer, sizeof buffer);
     long before = mallocs;
-    for (uint64_t seed = 5000; seed < 5096; seed++) execute(seed, &allocator);
+    for (uint64_t seed = 5000; seed < 5016 + 80 / SHRINK; seed++) execute(seed, &allocator);
     assert_int_equal(mallocs, before);
     // Nothing leaked, since the whole buffer is free again.
     assert_non_null(allocator.reallocate(allocator.context, NULL, sizeof buffer - 64));

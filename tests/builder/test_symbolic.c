@@ -97,7 +97,7 @@ static void check_max(layout *l, const int64_t *values, uint64_t expected) {
 
 TEST(range_and_largest_value_agree_with_brute_force) {
     enum { A = 6, B = 44 };
-    for (uint64_t seed = 0; seed < 120; seed++) {
+    for (uint64_t seed = 0; seed < 120 / SHRINK; seed++) {
         tsw_error error;
         layout l;
         make_random(&l, seed, A, B);
@@ -132,7 +132,7 @@ TEST(range_and_largest_value_agree_with_brute_force) {
 TEST(wide_ranges_are_exact) {
     tsw_error error;
     layout l;
-    begin(&l, 64, 131070);
+    begin(&l, 64, 131070 / SHRINK);
     add(&l, "a * (b + (-b % 128))", 0, 2);
     add(&l, "a * (b % 1000) * 7", 1, 3);
     add(&l, "min(b, 131072 - b) * (65 - a)", 1, 4);
@@ -140,7 +140,7 @@ TEST(wide_ranges_are_exact) {
     // Each size is linear in a, so the most is at one end of its range.
     uint64_t most = 0, bytes;
     int64_t largest = -1, found;
-    for (int64_t b = 0; b <= 131070; b++) {
+    for (int64_t b = 0; b <= 131070 / SHRINK; b++) {
         assert_ok(tsw_symbolic_resolve(l.plan, (int64_t[]){1, b}, &bytes, &error));
         most = TSW_MAX(most, bytes);
         assert_ok(tsw_symbolic_resolve(l.plan, (int64_t[]){64, b}, &bytes, &error));
@@ -166,9 +166,10 @@ TEST(says_when_it_gives_only_a_bound) {
     assert_ok(tsw_symbolic_max_bytes(l.plan, NULL, &bytes, &exact, &error));
     assert_false(exact);
     assert_true(bytes >= 1000000000 && bytes < 1000100000);
-    assert_fails(
-        tsw_symbolic_largest_value(l.plan, (int64_t[]){1, 0}, 1, 999999999, &value, &error),
-        TSW_ERR_LIMIT, "gave up");
+    if (SHRINK == 1)
+        assert_fails(
+            tsw_symbolic_largest_value(l.plan, (int64_t[]){1, 0}, 1, 999999999, &value, &error),
+            TSW_ERR_LIMIT, "gave up");
     end(&l);
 }
 
