@@ -211,13 +211,13 @@ static bool is_last(const tsw_generator *g, const tsw_generate_options *options,
 static tsw_status feed_prompt(tsw_generator *g, const int64_t *prompt, size_t count, size_t chunk,
                               tsw_tensor *out_logits, tsw_error *error) {
     bool planned = g->arena_limit != UINT64_MAX; // The trials for a budget leave a plan.
-    for (size_t done = 0, step; done < count; done += step) {
+    size_t left = (count + chunk - 1) / chunk;
+    for (size_t done = 0, step; done < count; done += step, left--) {
         step = TSW_MIN(chunk, count - done);
         if (done + step + 1 == count && step >= SHORTEST_CHUNK) step--;
         // Each chunk needs more than the last by the same amount, so two give the plan for all.
-        if (!planned && done >= 2 * chunk)
-            planned = tsw_arena_plan_for_rows(g->runner->arena, (count - done - 1) / chunk + 3,
-                                              &g->runner->stats);
+        if (!planned && done > chunk)
+            planned = tsw_arena_plan_for_rows(g->runner->arena, left + 2, &g->runner->stats);
         TSW_TRY(advance(g, prompt + done, step, out_logits, error));
     }
     return TSW_OK;
