@@ -24,7 +24,7 @@ enum {
 };
 
 typedef struct tsw_plan_progress {
-    uint64_t arena_bytes; // The best so far.
+    uint64_t arena_bytes; // The best so far, or zero before the first plan.
     uint64_t lower_bound_bytes;
     uint64_t steps;
 } tsw_plan_progress;
@@ -34,9 +34,9 @@ typedef struct tsw_plan_options {
     uint32_t struct_size;
     tsw_strategy strategy;
     uint64_t capacity_bytes;   // Stop at the first plan this small. Default: minimise.
-    uint64_t effort_steps;     // Counted work, so the plan is the same on every machine.
+    uint64_t effort_steps;     // Work for the search, the same on every machine: about 2 ns each.
     double time_limit_seconds; // Replaces the default effort, and gives up reproducibility.
-    uint32_t threads;
+    uint32_t threads;          // They take turns to call `allocator`, and do not change the plan.
     // Called now and then on the calling thread. Return false to stop with TSW_ERR_CANCELLED.
     bool (*progress)(void *context, const tsw_plan_progress *progress);
     void *progress_context;
@@ -47,6 +47,7 @@ typedef struct tsw_plan_options {
 typedef struct tsw_plan tsw_plan;
 
 // Borrows `problem` for this call only. `options` may be NULL.
+// Returns TSW_ERR_INVALID_PLAN when pins overlap or break their alignment.
 // Returns TSW_ERR_NO_FIT when a capacity is set and no plan within it was found. Only that failure
 // still sets `*out_plan`, to the best plan found, which the caller destroys.
 TSW_API tsw_status tsw_plan_create(const tsw_problem *problem, const tsw_plan_options *options,

@@ -22,6 +22,7 @@ enum {
     TSW_PLACE_INSIDE = 2,
 };
 
+// Sizes, offsets and alignments are below 2^63. An arena covers every buffer, alive or not.
 typedef struct tsw_buffer {
     int64_t lower, upper; // Alive during the steps [lower, upper).
     uint64_t size_bytes;

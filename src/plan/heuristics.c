@@ -3,6 +3,9 @@
 #include "plan/packer.h"
 #include "plan/skyline.h"
 
+// Up to this many pieces, first fit is quick even when all are alive together.
+enum { FEW_PIECES = 2048 };
+
 static void bump(const tsw_model *model, tsw_packer *packer) {
     uint64_t top = 0;
     for (int pinned = 1; pinned >= 0; pinned--) {
@@ -21,19 +24,17 @@ static bool first_fit(tsw_packer *packer, tsw_order order, tsw_standing *standin
     tsw_packer_sort(packer, order);
     tsw_outcome outcome = tsw_packer_run(packer, NULL, standing->arena - 1, meter);
     if (outcome == TSW_FOUND) tsw_standing_offer(standing, packer->space.model, packer->offsets);
-    meter->progress.arena_bytes = standing->arena;
     return outcome != TSW_OUT_OF_MEMORY;
 }
 
-static bool skyline(tsw_packer *packer, tsw_standing *standing, tsw_meter *meter) {
+static bool skyline(tsw_packer *packer, tsw_standing *standing) {
     const tsw_model *model = packer->space.model;
-    uint64_t arena;
     if (standing->arena <= tsw_standing_goal(standing)) return true;
-    if (!tsw_skyline_pack(model, packer->space.allocator, packer->offsets, &arena)) return false;
-    if (arena <= TSW_MOST_BYTES) tsw_standing_offer(standing, model, packer->offsets);
-    meter->progress.arena_bytes = standing->arena;
-    meter->steps += 100 * (uint64_t)model->item_count;
-    return true;
+    // Nothing stops it, so that there is a plan however soon the time is up.
+    tsw_outcome outcome =
+        tsw_skyline_pack(model, NULL, packer->space.allocator, NULL, packer->offsets);
+    if (outcome == TSW_FOUND) tsw_standing_offer(standing, model, packer->offsets);
+    return outcome != TSW_OUT_OF_MEMORY;
 }
 
 static bool run_heuristics(tsw_packer *packer, tsw_strategy strategy, tsw_standing *standing,
@@ -50,11 +51,19 @@ static bool run_heuristics(tsw_packer *packer, tsw_strategy strategy, tsw_standi
         return first_fit(packer, strategy == TSW_STRATEGY_WIC ? TSW_BY_SIZE : TSW_BY_STEP, standing,
                          meter);
     }
-    bool few = model->piece_count <= TSW_FEW_PIECES;
+    bool few = model->piece_count <= FEW_PIECES;
     if (few && !first_fit(packer, TSW_BY_SIZE, standing, meter)) return false;
-    if (!skyline(packer, standing, meter)) return false;
-    if (!meter->deadline) tsw_meter_set_limit(meter, TSW_FULL_EFFORT);
-    tsw_order last = few || model->shaped || model->pinned ? TSW_BY_STEP : TSW_BY_SIZE;
+    if (!skyline(packer, standing)) return false;
+    if (!meter->deadline && standing->arena <= TSW_MOST_BYTES) {
+        // A pass of first fit costs about this much, and one that is cut short gives nothing.
+        uint64_t pass = (uint64_t)model->piece_count * 8 << packer->space.shift;
+        if (pass > TSW_FULL_EFFORT || tsw_is_close_enough(model, standing)) return true;
+        tsw_meter_set_limit(meter, TSW_FULL_EFFORT);
+    }
+    // Which of two shapes can hook under the other depends on which comes first.
+    tsw_order last = model->shaped          ? TSW_BY_STEP_BACKWARDS
+                     : few || model->pinned ? TSW_BY_STEP
+                                            : TSW_BY_SIZE;
     for (tsw_order order = few ? TSW_BY_AREA : TSW_BY_SIZE; order <= last; order++)
         if (!first_fit(packer, order, standing, meter)) return false;
     return true;

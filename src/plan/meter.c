@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/arith.h"
+#include "plan/input.h"
 
 enum { STEPS_BETWEEN_POLLS = 1 << 18 };
 
@@ -18,12 +19,12 @@ uint64_t tsw_meter_clock(void) {
 }
 
 bool tsw_meter_poll(tsw_meter *meter) {
-    const tsw_plan_options *options = meter->options;
+    const tsw_report *report = meter->report;
     if (meter->deadline && tsw_meter_clock() >= meter->deadline) meter->expired = true;
-    if (options && options->progress && !meter->cancelled) {
-        tsw_plan_progress progress = meter->progress;
-        progress.steps += meter->steps;
-        meter->cancelled = !options->progress(options->progress_context, &progress);
+    if (report && report->options->progress && !meter->cancelled) {
+        uint64_t arena = *report->arena_bytes > TSW_MOST_BYTES ? 0 : *report->arena_bytes;
+        tsw_plan_progress progress = {arena, report->lower_bound_bytes, *report->steps};
+        meter->cancelled = !report->options->progress(report->options->progress_context, &progress);
     }
     bool going = !meter->expired && !meter->cancelled && meter->steps < meter->limit;
     meter->next_poll = going ? TSW_MIN(meter->steps + STEPS_BETWEEN_POLLS, meter->limit) : 0;

@@ -4,17 +4,19 @@
 
 #include "tenstow/plan.h"
 
-// The most steps that a call takes by default: a second or two.
-enum { TSW_FULL_EFFORT = 800000000 };
+// The progress callback, and where to read what it is told.
+typedef struct tsw_report {
+    const tsw_plan_options *options;
+    const uint64_t *arena_bytes, *steps;
+    uint64_t lower_bound_bytes;
+} tsw_report;
 
 // A step is about one section or list entry visited.
 typedef struct tsw_meter {
     uint64_t steps, limit;
     uint64_t next_poll;
-    uint64_t deadline; // On tsw_meter_clock, or zero.
-    // The progress callback and what to tell it. NULL on threads other than the caller's.
-    const tsw_plan_options *options;
-    tsw_plan_progress progress;
+    uint64_t deadline;        // On tsw_meter_clock, or zero.
+    const tsw_report *report; // NULL on threads other than the caller's.
     bool expired, cancelled;
 } tsw_meter;
 

@@ -152,7 +152,7 @@ static tsw_status shape_item(builder *b, tsw_item *item, uint32_t *out_culprit) 
     return TSW_OK;
 }
 
-// Lists the families, and sorts their roots by the first step at which they are alive.
+// Lists the families, and sorts their roots by the first step at which they hold a byte.
 static uint32_t order_roots(builder *b, tsw_keyed *roots) {
     const tsw_problem *problem = b->input->problem;
     uint32_t count = problem->buffer_count, root_count = 0;
@@ -161,10 +161,9 @@ static uint32_t order_roots(builder *b, tsw_keyed *roots) {
         if (b->next_member) b->next_member[i] = TSW_NO_ID;
     }
     for (uint32_t i = count; i--;) {
-        const tsw_buffer *buffer = &problem->buffers[i];
         uint32_t root = tsw_input_root(b->input, i).buffer;
-        if (buffer->lower < buffer->upper)
-            roots[root].key = TSW_MIN(roots[root].key, tsw_step_key(buffer->lower));
+        if (tsw_input_holds(b->input, i, 0, b->holds.items))
+            roots[root].key = TSW_MIN(roots[root].key, tsw_step_key(b->holds.items[0].lower));
         if (root == i) continue;
         b->next_member[i] = b->next_member[root];
         b->next_member[root] = i;
@@ -250,6 +249,7 @@ static void measure_items(const builder *b) {
             item->first = TSW_MIN(item->first, model->pieces[i].first);
             item->last = TSW_MAX(item->last, model->pieces[i].last);
         }
+        model->spanned += item->last - item->first + 1;
         uint64_t load = 0;
         for (uint32_t low = leaves + item->first, high = leaves + item->last; low <= high;
              low = (low + 1) / 2, high = (high - 1) / 2)

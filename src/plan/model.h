@@ -34,8 +34,9 @@ typedef struct tsw_model {
     uint64_t bound;      // No arena is smaller. Unlike the peak, it counts pins and some padding.
     uint64_t grain;      // Divides every offset that an item may have.
     uint64_t granule;    // Divides the size of the smallest arena, unless that is `bound`.
-    bool pinned;         // Some item is pinned.
-    bool shaped;         // Some item is not one rectangle of its whole size.
+    uint64_t spanned; // The sections of all items together, which is what makes a problem costly.
+    bool pinned;      // Some item is pinned.
+    bool shaped;      // Some item is not one rectangle of its whole size.
 } tsw_model;
 
 // Sets the `offsets`, if not NULL, of the roots that never hold a byte and so become no item.

@@ -17,10 +17,10 @@ void tsw_packer_sort(tsw_packer *packer, tsw_order order) {
     for (uint32_t i = 0; i < model->item_count; i++) {
         const tsw_item *item = &model->items[i];
         uint64_t length = item->last - item->first + 1, key = 0;
-        if (order == TSW_BY_SIZE) key = item->size;
+        if (order == TSW_BY_SIZE || order == TSW_BY_SIZE_BACKWARDS) key = item->size;
         if (order == TSW_BY_AREA) key = tsw_log2(item->size) + tsw_log2(length);
         if (order == TSW_BY_LENGTH) key = length << 16 | tsw_log2(item->size);
-        packer->order[i] = (tsw_keyed){~key, i};
+        packer->order[order > TSW_BY_STEP ? model->item_count - 1 - i : i] = (tsw_keyed){~key, i};
     }
     tsw_sort(packer->order, packer->order + model->item_count, model->item_count);
 }

@@ -6,8 +6,15 @@
 #include "plan/sort.h"
 #include "plan/space.h"
 
-// Ties go to the earlier first step.
-typedef enum tsw_order { TSW_BY_SIZE, TSW_BY_AREA, TSW_BY_LENGTH, TSW_BY_STEP } tsw_order;
+// Ties go to the earlier first step, or backwards to the later.
+typedef enum tsw_order {
+    TSW_BY_SIZE,
+    TSW_BY_AREA,
+    TSW_BY_LENGTH,
+    TSW_BY_STEP,
+    TSW_BY_SIZE_BACKWARDS,
+    TSW_BY_STEP_BACKWARDS,
+} tsw_order;
 
 typedef struct tsw_packer {
     tsw_space space;

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "plan/heuristics.h"
 #include "plan/misfit.h"
-#include "plan/rounds.h"
+#include "plan/search/rounds.h"
 #include "plan/verify.h"
 
 struct tsw_plan {
@@ -51,16 +51,19 @@ static tsw_status solve(job *j, tsw_error *error) {
                        j->model.item_count ? TSW_MOST_BYTES + 1 : j->model.bound, j->model.bound,
                        TSW_MIN(j->options.capacity_bytes, TSW_MOST_BYTES)};
     if (!j->standing.offsets) return tsw_no_memory(error);
-    tsw_meter meter = {.limit = UINT64_MAX, .deadline = choose_deadline(j), .options = &j->options};
-    meter.progress.lower_bound_bytes = j->model.peak_bytes;
+    tsw_meter meter = {.limit = UINT64_MAX, .deadline = choose_deadline(j)};
+    tsw_report report = {&j->options, &j->standing.arena, &meter.steps, j->model.peak_bytes};
+    meter.report = &report;
     bool ok =
         !j->model.item_count || tsw_run_heuristics(&j->model, &j->options, &j->standing, &meter);
+#ifndef TSW_NO_SEARCH
     if (ok && !meter.cancelled && j->options.strategy == TSW_STRATEGY_BEST &&
         j->standing.arena <= TSW_MOST_BYTES && !tsw_standing_is_final(&j->standing)) {
         // Pins that contradict each other show in any plan, so find out before the search.
         if (j->model.pinned) TSW_TRY(adopt_and_verify(j, error));
         ok = tsw_run_rounds(&j->model, &j->options, &j->standing, &meter);
     }
+#endif
     if (!ok) return tsw_no_memory(error);
     if (meter.cancelled) return TSW_FAIL(error, TSW_ERR_CANCELLED, "planning was cancelled");
     return adopt_and_verify(j, error);

@@ -2,11 +2,13 @@
 #ifndef TENSTOW_PLAN_SKYLINE_H
 #define TENSTOW_PLAN_SKYLINE_H
 
+#include "plan/meter.h"
 #include "plan/model.h"
 
-// Writes an offset for each item, and the arena's size, which is above TSW_MOST_BYTES on overflow.
-// Takes each item as its bounding rectangle, and stays above all pins. False when out of memory.
-bool tsw_skyline_pack(const tsw_model *model, const tsw_allocator *allocator, uint64_t *offsets,
-                      uint64_t *out_arena);
+// Writes an offset for each item, or gives TSW_EXHAUSTED if one would end above TSW_MOST_BYTES.
+// Takes each item as its bounding rectangle, and stays above all pins.
+// `boosts` adds to the urgency of each item. It and `meter` may be NULL.
+tsw_outcome tsw_skyline_pack(const tsw_model *model, const uint32_t *boosts,
+                             const tsw_allocator *allocator, tsw_meter *meter, uint64_t *offsets);
 
 #endif

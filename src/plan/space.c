@@ -17,11 +17,9 @@ typedef struct tsw_cursor {
 
 bool tsw_space_init(tsw_space *space, const tsw_model *model, const tsw_allocator *allocator) {
     *space = (tsw_space){.model = model, .allocator = allocator, .shift = 3};
-    uint64_t length = 0;
-    for (uint32_t i = 0; i < model->piece_count; i++)
-        length += model->pieces[i].last - model->pieces[i].first;
+
     // Longer blocks have longer lists, and shorter ones put a piece in more of them.
-    length /= model->piece_count + 1;
+    uint64_t length = model->spanned / model->piece_count;
     while (UINT64_C(1) << 2 * space->shift < 8 * length) space->shift++;
     space->block_count = (model->section_count >> space->shift) + 1;
     space->blocks = TSW_NEW(allocator, block, space->block_count);

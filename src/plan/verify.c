@@ -1,11 +1,14 @@
 // Sweeps over the steps. The holds that are alive sit in a tree, in order of address, and each new
-// one is compared with the two that could overlap it.
+// one is compared with the few that could overlap it.
 #include "plan/verify.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "plan/sort.h"
+
+// Holds are ranked by address, and each leaf of the tree has a bit for each of this many ranks.
+enum { LEAF_RANKS = 32 };
 
 // Of the live holds below a node. Holds and families count from 1 here, so that zero is "none".
 typedef struct node {
@@ -16,30 +19,54 @@ typedef struct node {
 
 typedef struct sweep {
     const tsw_input *input;
-    tsw_hold *holds;   // holds[0] is empty.
-    uint32_t *buffers; // Of each hold.
-    uint32_t *leaves;  // Of each hold.
+    tsw_hold *holds;           // holds[0] is empty.
+    uint32_t *buffers, *ranks; // Of each hold.
+    uint32_t *ranked;          // The hold at each rank.
+    uint32_t *live;            // The bits of each leaf.
     node *tree;
     tsw_keyed *starts, *ends, *spare;
     uint32_t count, first_leaf;
 } sweep;
 
-static void set_leaf(sweep *s, uint32_t at, node value) {
+static uint32_t family_of(const sweep *s, uint32_t hold) {
+    return tsw_input_root(s->input, s->buffers[hold]).buffer + 1;
+}
+
+static node join(const sweep *s, node a, node b) {
+    if (s->holds[b.farthest].end > s->holds[a.farthest].end) a.farthest = b.farthest;
+    if (b.family && b.family != a.family) a.family = a.family ? SEVERAL : b.family;
+    return a;
+}
+
+// Makes a hold live, or no longer so.
+static void toggle(sweep *s, uint32_t hold) {
+    uint32_t leaf = s->ranks[hold] / LEAF_RANKS;
+    node value = {0, 0};
+    for (uint32_t bits = s->live[leaf] ^= 1u << s->ranks[hold] % LEAF_RANKS; bits;
+         bits &= bits - 1) {
+        uint32_t other = s->ranked[leaf * LEAF_RANKS + (uint32_t)__builtin_ctz(bits)];
+        value = join(s, value, (node){other, family_of(s, other)});
+    }
     // Stop where a node does not change: neither will those above it.
-    while (s->tree[at].farthest != value.farthest || s->tree[at].family != value.family) {
+    for (uint32_t at = s->first_leaf + leaf;
+         at > 1 && (s->tree[at].farthest != value.farthest || s->tree[at].family != value.family);
+         at /= 2) {
         s->tree[at] = value;
-        if (at == 1) break;
-        node other = s->tree[at ^ 1];
-        at /= 2;
-        if (!other.family) continue;
-        if (s->holds[other.farthest].end > s->holds[value.farthest].end)
-            value.farthest = other.farthest;
-        value.family = !value.family || value.family == other.family ? other.family : SEVERAL;
+        value = join(s, value, s->tree[at ^ 1]);
     }
 }
 
-static uint32_t family_of(const sweep *s, uint32_t hold) {
-    return tsw_input_root(s->input, s->buffers[hold]).buffer + 1;
+static bool overlaps(const sweep *s, uint32_t hold, uint32_t family, uint32_t other) {
+    return s->holds[other].end > s->holds[hold].begin &&
+           s->holds[other].begin < s->holds[hold].end && family_of(s, other) != family;
+}
+
+static uint32_t find_in_leaf(const sweep *s, uint32_t leaf, uint32_t hold, uint32_t family) {
+    for (uint32_t bits = s->live[leaf]; bits; bits &= bits - 1) {
+        uint32_t other = s->ranked[leaf * LEAF_RANKS + (uint32_t)__builtin_ctz(bits)];
+        if (overlaps(s, hold, family, other)) return other;
+    }
+    return 0;
 }
 
 static bool has_stranger(node summary, uint32_t family) {
@@ -47,27 +74,24 @@ static bool has_stranger(node summary, uint32_t family) {
 }
 
 // A live hold of another family that overlaps `hold`, or zero.
-static uint32_t find_overlap(const sweep *s, uint32_t hold, uint32_t family) {
-    const tsw_hold *holds = s->holds;
-    uint32_t below = 0, above = 0;
-    for (uint32_t at = s->leaves[hold]; at > 1 && !(below && above); at /= 2) {
+static uint32_t find_overlap(const sweep *s, uint32_t hold) {
+    uint32_t family = family_of(s, hold), leaf = s->ranks[hold] / LEAF_RANKS, above = 0;
+    bool clear_below = false;
+    for (uint32_t at = s->first_leaf + leaf; at > 1 && !(clear_below && above); at /= 2) {
         node other = s->tree[at ^ 1];
-        if (!(at & 1)) {
-            if (!above && has_stranger(other, family)) above = at ^ 1;
-            continue;
+        if (at & 1) {
+            // Live holds that cover one byte are all of one family, so any of them speaks for all.
+            if (overlaps(s, hold, family, other.farthest)) return other.farthest;
+            // Holds further down cannot reach past the start of another family's.
+            clear_below |= other.family == SEVERAL;
+        } else if (!above && has_stranger(other, family)) {
+            above = at ^ 1;
         }
-        // Live holds that cover one byte are all of one family, so any of them speaks for all.
-        if (holds[other.farthest].end > holds[hold].begin) {
-            if (family_of(s, other.farthest) != family) return other.farthest;
-            below = other.farthest;
-        }
-        // Holds further down cannot reach past the start of another family's.
-        if (other.family == SEVERAL) below = other.farthest;
     }
-    if (!above) return 0;
+    uint32_t found = find_in_leaf(s, leaf, hold, family);
+    if (found || !above) return found;
     while (above < s->first_leaf) above = 2 * above + !has_stranger(s->tree[2 * above], family);
-    above = s->tree[above].farthest;
-    return holds[above].begin < holds[hold].end ? above : 0;
+    return find_in_leaf(s, above - s->first_leaf, hold, family);
 }
 
 static tsw_status check_overlaps(sweep *s, const uint64_t *offsets, tsw_error *error) {
@@ -78,8 +102,8 @@ static tsw_status check_overlaps(sweep *s, const uint64_t *offsets, tsw_error *e
     for (uint32_t i = 0; i < s->count; i++)
         s->starts[i] = (tsw_keyed){s->holds[i + 1].begin, i + 1};
     tsw_sort(s->starts, s->spare, s->count);
-    for (uint32_t i = 0; i < s->count; i++) s->leaves[s->starts[i].index] = s->first_leaf + i;
     for (uint32_t i = 0; i < s->count; i++) {
+        s->ranks[s->ranked[i] = s->starts[i].index] = i;
         s->starts[i] = (tsw_keyed){tsw_step_key(s->holds[i + 1].lower), i + 1};
         s->ends[i] = (tsw_keyed){tsw_step_key(s->holds[i + 1].upper), i + 1};
     }
@@ -88,10 +112,8 @@ static tsw_status check_overlaps(sweep *s, const uint64_t *offsets, tsw_error *e
 
     const tsw_keyed *ended = s->ends;
     for (uint32_t i = 0; i < s->count; i++) {
-        for (; ended->key <= s->starts[i].key; ended++)
-            set_leaf(s, s->leaves[ended->index], (node){0, 0});
-        uint32_t hold = s->starts[i].index, family = family_of(s, hold);
-        uint32_t other = find_overlap(s, hold, family);
+        for (; ended->key <= s->starts[i].key; ended++) toggle(s, ended->index);
+        uint32_t hold = s->starts[i].index, other = find_overlap(s, hold);
         if (other) {
             const tsw_hold *a = &s->holds[other], *b = &s->holds[hold];
             return TSW_FAIL(error, TSW_ERR_INVALID_PLAN,
@@ -101,7 +123,7 @@ static tsw_status check_overlaps(sweep *s, const uint64_t *offsets, tsw_error *e
                             TSW_COUNT(TSW_MAX(a->begin, b->begin)),
                             TSW_COUNT(TSW_MIN(a->end, b->end)));
         }
-        set_leaf(s, s->leaves[hold], (node){hold, family});
+        toggle(s, hold);
     }
     return TSW_OK;
 }
@@ -143,14 +165,16 @@ tsw_status tsw_verify(const tsw_input *input, const uint64_t *offsets,
 
     uint32_t room = input->most_holds + 1;
     sweep s = {.input = input, .first_leaf = 1};
-    while (s.first_leaf < room) s.first_leaf *= 2;
+    while (s.first_leaf * LEAF_RANKS < room) s.first_leaf *= 2;
     s.holds = TSW_NEW(allocator, tsw_hold, room);
-    s.buffers = TSW_NEW(allocator, uint32_t, 2 * room);
+    s.buffers = TSW_NEW(allocator, uint32_t, 3 * room + s.first_leaf);
     s.starts = TSW_NEW(allocator, tsw_keyed, 3 * room);
     s.tree = TSW_NEW(allocator, node, 2 * s.first_leaf);
     tsw_status status;
     if (s.holds && s.buffers && s.starts && s.tree) {
-        s.leaves = s.buffers + room;
+        s.ranks = s.buffers + room;
+        s.ranked = s.ranks + room;
+        s.live = s.ranked + room;
         s.ends = s.starts + room;
         s.spare = s.ends + room;
         status = check_overlaps(&s, offsets, error);

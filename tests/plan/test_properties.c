@@ -41,15 +41,16 @@ TEST(the_verifier_agrees_with_painting_every_byte) {
 
 TEST(every_strategy_gives_a_valid_plan_when_there_is_one) {
     uint64_t seed = 3;
-    for (int round = 0; round < 10000; round++) {
+    for (int round = 0; round < 40000; round++) {
         sample s;
         sample_make(&s, &seed, 1 + round % 7, WITH_EVERYTHING);
         tsw_plan_options options = {.strategy = round % 5};
         tsw_plan *plan;
-        tsw_status status = tsw_plan_create(&s.problem, &options, &plan, NULL);
-        if (status != TSW_OK)
-            assert_false(oracle_fits(&s.problem, 40));
-        else if (tsw_plan_arena_bytes(plan) <= ORACLE_BYTES)
+        tsw_error error;
+        tsw_status status = tsw_plan_create(&s.problem, &options, &plan, &error);
+        if (status != TSW_OK && oracle_fits(&s.problem, 40))
+            fail_msg("%d: %s", round, error.message);
+        if (status == TSW_OK && tsw_plan_arena_bytes(plan) <= ORACLE_BYTES)
             assert_true(oracle_is_valid(&s.problem, tsw_plan_offsets(plan)));
         tsw_plan_destroy(plan);
     }

@@ -4,14 +4,15 @@
 #define TENSTOW_PLAN_LANE_H
 
 #include "plan/packer.h"
-#include "plan/search.h"
+#include "plan/search/restart.h"
+#include "plan/search/untangle.h"
 #include "plan/standing.h"
-#include "plan/untangle.h"
 
 typedef enum tsw_method {
     TSW_AT_GOAL,    // The exact search, asked for the goal.
     TSW_FROM_ABOVE, // The exact search, asked for a little less than the best so far.
     TSW_REORDER,    // Local search over the order of first fit.
+    TSW_BOOST,      // The skyline heuristic again and again, learning from each result.
     TSW_UNTANGLE,   // The exact search for shaped items.
 } tsw_method;
 
@@ -25,14 +26,16 @@ typedef struct tsw_lane {
     uint64_t pause_at;     // On its meter: the end of this round.
     uint64_t random;
 
+    bool waiting; // It sits this round out.
     bool finished, out_of_memory;
     tsw_packer packer;
     tsw_search *search;
     tsw_untangler untangler;
     bool *core; // The items that the exact search places. First fit places the rest.
-    uint32_t core_count;
+    uint32_t core_count, growths;
     uint64_t target, stride, retarget_at, tenure;
     uint64_t out_of_reach; // The lane can find no plan below this.
+    uint32_t *boosts;      // Of each item, then a count for each section, for TSW_BOOST.
     uint64_t excess;       // Of the current order, for TSW_REORDER.
 } tsw_lane;
 

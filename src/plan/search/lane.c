@@ -1,26 +1,29 @@
-#include "plan/lane.h"
+#include "plan/search/lane.h"
 
 #include <string.h>
 
+#include "plan/skyline.h"
+
 // Problems with more items than this start with a core of those near the peak.
 enum { WHOLE_CORE = 512 };
+// A core whose items span more sections than this is too slow to search.
+enum { MOST_SPANNED = 1 << 22 };
 
 static void offer(tsw_lane *lane) {
     tsw_standing_offer(&lane->standing, lane->model, lane->packer.offsets);
     lane->meter.steps += lane->model->item_count;
-    lane->meter.progress.arena_bytes = lane->standing.arena;
 }
 
-// Adds to the core the items that end above the target, or at first those in the fullest sections.
+// Adds to the core the items that first fit left above the target, and those in the fullest
+// sections. What counts as full widens if that keeps happening.
 static void grow_core(tsw_lane *lane) {
     const tsw_model *model = lane->model;
     uint32_t count = model->item_count;
-    bool first = !lane->core_count;
+    uint32_t margin = TSW_FULL_PRESSURE / 64 << TSW_MIN(lane->growths++ / 3, 6);
     for (uint32_t i = 0; i < count; i++) {
         const tsw_item *item = &model->items[i];
-        bool joins =
-            first ? item->pressure >= TSW_FULL_PRESSURE - TSW_FULL_PRESSURE / 64 || !item->period
-                  : lane->packer.offsets[i] + item->size > lane->target;
+        bool joins = item->pressure + margin >= TSW_FULL_PRESSURE || !item->period ||
+                     (lane->search && lane->packer.offsets[i] + item->size > lane->target);
         lane->core_count += joins && !lane->core[i];
         lane->core[i] |= joins;
     }
@@ -31,6 +34,7 @@ static void grow_core(tsw_lane *lane) {
     tsw_search_destroy(lane->search);
     lane->search = tsw_search_create(model, lane->core, tsw_random(&lane->random), lane->allocator);
     lane->meter.steps += 8 * (uint64_t)count + 64 * (uint64_t)lane->core_count;
+    lane->finished = lane->search && tsw_search_spanned(lane->search) > MOST_SPANNED;
 }
 
 // The stride below the best plan grows with each success, and shrinks when one takes too long.
@@ -51,7 +55,7 @@ static void choose_target(tsw_lane *lane) {
     if (!met && lane->meter.steps < lane->retarget_at) return;
     if (!lane->stride) {
         lane->stride = gap / 2;
-        lane->tenure = 2000 * (uint64_t)lane->core_count;
+        lane->tenure = 8000 * (uint64_t)lane->core_count;
     }
     lane->stride = met ? lane->stride + lane->stride / 2 : lane->stride / 2;
     if (!met) lane->tenure += lane->tenure / 4;
@@ -62,8 +66,10 @@ static void choose_target(tsw_lane *lane) {
 
 static tsw_outcome search_core(tsw_lane *lane) {
     const tsw_model *model = lane->model;
-    if (!lane->search) grow_core(lane);
-    if (!lane->search) return TSW_OUT_OF_MEMORY;
+    if (!lane->search) {
+        grow_core(lane);
+        return lane->search ? TSW_PAUSED : TSW_OUT_OF_MEMORY;
+    }
     choose_target(lane);
     if (lane->finished) return TSW_PAUSED;
     tsw_outcome outcome =
@@ -122,6 +128,36 @@ static tsw_outcome reorder(tsw_lane *lane) {
     return outcome;
 }
 
+// Makes the items more urgent that are alive where the last skyline stood highest.
+static tsw_outcome boost(tsw_lane *lane) {
+    const tsw_model *model = lane->model;
+    const tsw_item *items = model->items;
+    uint32_t count = model->item_count;
+    if (!lane->boosts)
+        lane->boosts = TSW_NEW(lane->allocator, uint32_t, count + model->section_count + 1);
+    if (!lane->boosts) return TSW_OUT_OF_MEMORY;
+    uint64_t *offsets = lane->packer.offsets, goal = tsw_standing_goal(&lane->standing);
+    tsw_outcome outcome =
+        tsw_skyline_pack(model, lane->boosts, lane->allocator, &lane->meter, offsets);
+    lane->finished = outcome == TSW_EXHAUSTED;
+    if (outcome != TSW_FOUND) return outcome;
+    uint64_t high = lane->standing.arena - (lane->standing.arena - goal) / 8;
+    offer(lane);
+    uint32_t *tall_before = lane->boosts + count; // Tall items that start before each section.
+    memset(tall_before, 0, (model->section_count + 1) * sizeof *tall_before);
+    for (uint32_t i = 0; i < count; i++)
+        tall_before[items[i].first + 1] += offsets[i] + items[i].size > high;
+    for (uint32_t s = 0; s < model->section_count; s++) tall_before[s + 1] += tall_before[s];
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t tall = tall_before[items[i].last + 1] - tall_before[items[i].first];
+        lane->boosts[i] -= lane->boosts[i] / 16;
+        if (tall)
+            lane->boosts[i] +=
+                (uint32_t)(tsw_random(&lane->random) >> 32) % 16 + tsw_log2(tall) / 32;
+    }
+    return TSW_FOUND;
+}
+
 static tsw_outcome untangle(tsw_lane *lane) {
     tsw_standing *standing = &lane->standing;
     uint64_t target = standing->capacity ? standing->capacity : standing->arena - 1;
@@ -143,10 +179,12 @@ static bool prepare(tsw_lane *lane) {
 }
 
 void tsw_lane_run(tsw_lane *lane) {
-    while (!lane->finished && !lane->out_of_memory && !tsw_standing_is_final(&lane->standing) &&
-           lane->meter.steps < lane->pause_at && tsw_meter_spend(&lane->meter, 16)) {
+    while (!lane->waiting && !lane->finished && !lane->out_of_memory &&
+           !tsw_standing_is_final(&lane->standing) && lane->meter.steps < lane->pause_at &&
+           tsw_meter_spend(&lane->meter, 16)) {
         tsw_outcome outcome = !lane->core ? (prepare(lane) ? TSW_PAUSED : TSW_OUT_OF_MEMORY)
                               : lane->method == TSW_REORDER  ? reorder(lane)
+                              : lane->method == TSW_BOOST    ? boost(lane)
                               : lane->method == TSW_UNTANGLE ? untangle(lane)
                                                              : search_core(lane);
         lane->out_of_memory = outcome == TSW_OUT_OF_MEMORY;
@@ -159,4 +197,5 @@ void tsw_lane_release(tsw_lane *lane) {
     tsw_free(lane->allocator, lane->untangler.rulings.items);
     tsw_free(lane->allocator, lane->standing.offsets);
     tsw_free(lane->allocator, lane->core);
+    tsw_free(lane->allocator, lane->boosts);
 }

@@ -1,7 +1,7 @@
 // Exact search for offsets within a capacity. Each item counts as its bounding rectangle, so
 // TSW_EXHAUSTED proves nothing about a shaped model. docs/planner.md explains the method.
-#ifndef TENSTOW_PLAN_SEARCH_H
-#define TENSTOW_PLAN_SEARCH_H
+#ifndef TENSTOW_PLAN_RESTART_H
+#define TENSTOW_PLAN_RESTART_H
 
 #include "plan/meter.h"
 #include "plan/model.h"
@@ -12,6 +12,10 @@ typedef struct tsw_search tsw_search;
 tsw_search *tsw_search_create(const tsw_model *model, const bool *chosen, uint64_t seed,
                               const tsw_allocator *allocator);
 void tsw_search_destroy(tsw_search *search); // Accepts NULL.
+
+// The sections of all its items together. A restart takes as many steps, and a descent as many
+// bytes.
+uint64_t tsw_search_spanned(const tsw_search *search);
 
 // Runs from one restart to the next, carrying on from what earlier calls placed, at any capacity.
 // On TSW_FOUND it writes the `offsets` of the chosen items.

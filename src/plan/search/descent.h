@@ -1,4 +1,4 @@
-// One depth-first descent of the exact search, and the state that search.c prepares for it.
+// One depth-first descent of the exact search, and the state that restart.c prepares for it.
 #ifndef TENSTOW_PLAN_DESCENT_H
 #define TENSTOW_PLAN_DESCENT_H
 
@@ -6,7 +6,7 @@
 #include "plan/meter.h"
 #include "plan/model.h"
 
-// An item, or for one descent a stack of items that have the same sections.
+// An item, or for one descent a rectangle of items glued together.
 typedef struct tsw_brick {
     uint64_t size;    // Rounded up to the model's grain.
     uint64_t highest; // The highest offset at which it ends within the capacity.
@@ -15,7 +15,8 @@ typedef struct tsw_brick {
     const tsw_item *item;
     uint32_t first, last;
     uint32_t urgency;
-    bool carries_next; // The next brick is stacked on it, and takes no part of its own.
+    uint32_t own_last; // Of its item alone.
+    uint32_t host;     // The brick that it is glued to, from which `offset` then counts.
 } tsw_brick;
 
 typedef struct tsw_section {
@@ -55,7 +56,7 @@ typedef struct tsw_failure {
 
 typedef struct tsw_descent {
     const tsw_allocator *allocator;
-    tsw_brick *bricks; // In order of first section, then of last.
+    tsw_brick *bricks; // In order of first section.
     tsw_section *sections;
     uint8_t *solid;     // Of each section: its floor is the top of a brick, or the ground.
     uint64_t *unplaced; // A bit for each brick.
@@ -68,7 +69,9 @@ typedef struct tsw_descent {
     uint32_t brick_count, section_count, pin_count, failure_mask;
     uint64_t capacity;
     uint64_t ceiling; // The capacity, rounded up to the grain.
-    bool uniform;     // Every brick may lie at every multiple of the grain.
+    uint32_t
+        thrift;   // In 4096ths: the share of the room above a floor that is kept for later waste.
+    bool uniform; // Every brick may lie at every multiple of the grain.
 
     TSW_ARRAY(tsw_choice) choices;
     TSW_ARRAY(uint64_t) untried; // Rank in the high half, brick in the low.
@@ -77,6 +80,23 @@ typedef struct tsw_descent {
     uint64_t conflict_floor;     // and the height at which it happened.
     uint64_t work;
 } tsw_descent;
+
+static inline uint64_t in_4096ths(uint64_t value, uint32_t parts) {
+    return value / 4096 * parts + value % 4096 * parts / 4096;
+}
+
+// The top `bits` of a value that is at most the ceiling.
+static inline uint32_t share_of_ceiling(const tsw_descent *descent, uint64_t value, unsigned bits) {
+    return (uint32_t)(value << __builtin_clzll(descent->ceiling) >> (64 - bits));
+}
+
+static inline bool is_unplaced(const tsw_descent *descent, uint32_t brick) {
+    return descent->unplaced[brick / 64] >> brick % 64 & 1;
+}
+
+static inline void flip_unplaced(tsw_descent *descent, uint32_t brick) {
+    descent->unplaced[brick / 64] ^= UINT64_C(1) << brick % 64;
+}
 
 // Places the unplaced bricks, or pauses after `patience` failures with no new depth between them.
 // What it has placed stays in `choices`.

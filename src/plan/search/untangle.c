@@ -1,6 +1,6 @@
 // Puts every item as low as the rulings so far allow. Where two pieces then overlap, one of them
 // must lie below the other, and the search tries both.
-#include "plan/untangle.h"
+#include "plan/search/untangle.h"
 
 // The lowest offset for the upper item of a ruling.
 static uint64_t offset_above(const tsw_model *model, const uint64_t *offsets, const tsw_ruling *r,

@@ -7,12 +7,13 @@
 // Each rule reads only a valley and its walls. So a failure comes with a span of sections that
 // explains it, choices that changed nothing in that span are skipped on the way back, and the
 // failure holds wherever the span is in the same state.
-#include "plan/descent.h"
+#include "plan/search/descent.h"
 
 #include <string.h>
 
 #define NONE UINT64_MAX
 
+enum { MOST_UNTRIED = 1 << 22 }; // Bounds the memory of a descent.
 enum { BLAME_STEP = 16, FLUSH_BONUS = 1 * TSW_LOG2_ONE, LEVEL_BONUS = 5 * TSW_LOG2_ONE };
 
 typedef struct valley {
@@ -84,6 +85,11 @@ static uint64_t resting_offset(const tsw_descent *d, const tsw_brick *brick, uin
     return d->uniform ? floor : tsw_item_lift(brick->item, floor);
 }
 
+static uint64_t room_above(const tsw_descent *d, uint64_t height) {
+    uint64_t room = d->ceiling - TSW_MIN(height, d->ceiling);
+    return room - in_4096ths(room, d->thrift);
+}
+
 static bool fail(tsw_descent *d, tsw_span reason, uint32_t section) {
     d->conflict = reason;
     d->conflict_floor = d->sections[section].floor;
@@ -108,8 +114,7 @@ static bool score_valley(tsw_descent *d, valley *v) {
         if (resting_offset(d, brick, v->floor) + brick->size <= wall)
             return fail(d, v->with_walls, brick->first);
     }
-    uint64_t inside = 0, above_wall = d->ceiling - TSW_MIN(wall, d->ceiling);
-    uint64_t above_step = d->ceiling - TSW_MIN(step, d->ceiling);
+    uint64_t inside = 0, above_wall = room_above(d, wall), above_step = room_above(d, step);
     uint32_t options = 0, best = v->first;
     uint64_t best_options = 1, best_blame = 0;
     for (uint32_t at = v->first; at <= v->last; at++) {
@@ -129,7 +134,10 @@ static bool score_valley(tsw_descent *d, valley *v) {
             best_blame = s->blame;
         }
     }
-    uint32_t score = ((uint32_t)TSW_MIN(best_options, 2047) << 20) / (uint32_t)best_blame;
+    // Low valleys go first, because what they decide is hardest to take back.
+    uint32_t height = share_of_ceiling(d, v->floor, 8);
+    uint32_t score =
+        ((uint32_t)TSW_MIN(best_options, 2047) * (64 + height) << 12) / (uint32_t)best_blame;
     d->scores[d->section_count + best] = (uint64_t)score << 32 | best;
     return true;
 }
@@ -159,8 +167,7 @@ static bool spares_pins(tsw_descent *d, tsw_span changed) {
     for (uint32_t i = 0; i < d->pin_count; i++) {
         const tsw_brick *pin = &d->bricks[d->pins[i]];
         uint32_t shared = TSW_MAX(pin->first, changed.first);
-        if (d->unplaced[d->pins[i] / 64] >> d->pins[i] % 64 & 1 &&
-            shared <= TSW_MIN(pin->last, changed.last) &&
+        if (is_unplaced(d, d->pins[i]) && shared <= TSW_MIN(pin->last, changed.last) &&
             d->sections[shared].floor > pin->item->least)
             return fail(d, (tsw_span){pin->first, pin->last}, shared);
     }
@@ -169,7 +176,7 @@ static bool spares_pins(tsw_descent *d, tsw_span changed) {
 
 // Covers everything that the rules read in `span`. Bricks from further left count only by size.
 static uint64_t hash_state(tsw_descent *d, tsw_span span) {
-    uint64_t hash = tsw_mix(d->capacity) + span.first;
+    uint64_t hash = tsw_mix(tsw_mix(d->capacity) + d->thrift) + span.first;
     for (uint32_t at = span.first; at <= span.last; at++) {
         const tsw_section *s = &d->sections[at];
         hash = tsw_mix(hash + s->opening) +
@@ -235,7 +242,7 @@ static void open_choice(tsw_descent *d, valley *v, tsw_choice *c) {
             if (d->sections[c->changed.last + 1].inside) break;
         step = wall;
     }
-    if (step <= d->ceiling - (d->sections[at].need - v->floor)) c->raised = step;
+    if (d->sections[at].need - v->floor <= room_above(d, step)) c->raised = step;
 }
 
 // Makes or undoes the current option of a choice.
@@ -247,7 +254,7 @@ static void shift_floor(tsw_descent *d, const tsw_choice *c, bool forward) {
         const tsw_brick *brick = &d->bricks[c->brick];
         top = brick->offset + brick->size;
         waste = brick->offset - c->floor;
-        d->unplaced[c->brick / 64] ^= UINT64_C(1) << c->brick % 64;
+        flip_unplaced(d, c->brick);
         s[first].opening -= sign * brick->hash;
         s[last].closing -= sign * brick->size;
     }
@@ -348,6 +355,6 @@ tsw_outcome tsw_descend(tsw_descent *d, uint64_t patience, tsw_meter *meter) {
         widen(&stale, changed = c->changed);
         uint64_t work = d->work + 32;
         d->work = 0;
-        if (!tsw_meter_spend(meter, work)) return TSW_PAUSED;
+        if (!tsw_meter_spend(meter, work) || d->untried.count > MOST_UNTRIED) return TSW_PAUSED;
     }
 }

@@ -1,26 +1,31 @@
-#include "plan/rounds.h"
+#include "plan/search/rounds.h"
 
-#include "plan/crew.h"
 #include "plan/heuristics.h"
+#include "plan/search/crew.h"
 
-enum { UNTANGLE_PIECES = 64 };
+enum { UNTANGLE_PIECES = 64, BOOST_ITEMS = 2048, SMALL_ITEMS = 8192 };
 
 // In steps.
-enum { FIRST_ROUND = 100000, LONGEST_ROUND = 16000000, SMALL_EFFORT = 8000000 };
+enum {
+    FIRST_ROUND = 100000,
+    LONGEST_ROUND = 16000000,
+    SMALL_EFFORT = 8000000,
+    CAPACITY_EFFORT = 1200000000
+};
 
 static uint64_t choose_effort(const tsw_model *model, const tsw_plan_options *options,
                               const tsw_standing *standing, uint64_t spent) {
     if (options->effort_steps) return TSW_MIN(options->effort_steps, UINT64_MAX / 2);
     if (options->time_limit_seconds > 0) return UINT64_MAX / 2;
-    uint64_t most = TSW_FULL_EFFORT - TSW_MIN(spent, TSW_FULL_EFFORT);
-    if (standing->capacity) return most;
-    uint64_t effort = model->item_count <= TSW_FEW_PIECES ? SMALL_EFFORT : 0;
+    if (standing->capacity) return CAPACITY_EFFORT;
+    if (tsw_is_close_enough(model, standing)) return 0;
+    uint64_t effort = model->item_count <= SMALL_ITEMS ? SMALL_EFFORT : 0;
     // Padding alone may explain the gap, and then there is little to gain.
     if (standing->arena - standing->bound < model->grain) effort /= 8;
-    // The sections that the items span are what makes a problem costly for any method.
-    for (uint32_t i = 0; i < model->item_count; i++)
-        effort += 6 * (uint64_t)(model->items[i].last - model->items[i].first);
-    return TSW_MIN(effort, most);
+    effort += TSW_MAX(200 * (uint64_t)model->item_count, 6 * model->spanned);
+    effort = TSW_MIN(effort, TSW_FULL_EFFORT - TSW_MIN(spent, TSW_FULL_EFFORT));
+    // A lane needs a few passes of first fit to get anywhere.
+    return effort > 3 * spent ? effort : 0;
 }
 
 // Whether the exact search can add a floor to the padded sizes of a section within 64 bits.
@@ -39,6 +44,7 @@ static uint32_t choose_methods(const tsw_model *model, const tsw_plan_options *o
     if (!sums_fit(model, arena)) return count;
     methods[count++] = TSW_AT_GOAL;
     methods[count++] = TSW_FROM_ABOVE;
+    if (model->item_count > BOOST_ITEMS) methods[count++] = TSW_BOOST;
     // More lanes would change the plan, which only a time limit allows.
     while (options->time_limit_seconds > 0 && count < TSW_MIN(options->threads, TSW_MOST_LANES)) {
         methods[count] = count % 2 ? TSW_FROM_ABOVE : TSW_AT_GOAL;
@@ -60,7 +66,6 @@ static bool gather(const tsw_lane *lanes, uint32_t count, tsw_standing *standing
             tsw_standing_offer(standing, lane->model, lane->standing.offsets);
         if (tsw_standing_is_final(&lane->standing)) break;
     }
-    meter->progress.arena_bytes = standing->arena;
     return true;
 }
 
@@ -86,18 +91,25 @@ bool tsw_run_rounds(const tsw_model *model, const tsw_plan_options *options, tsw
          ok && !tsw_standing_is_final(standing) && tsw_meter_poll(meter);
          round = TSW_MIN(round + round / 2, LONGEST_ROUND)) {
         uint32_t active = 0;
-        for (uint32_t i = 0; i < count; i++) active += !lanes[i].finished;
+        // The goal is often within easy reach, and then the way down to it is wasted work.
+        bool head_start = spent < TSW_MIN(6 * model->spanned, TSW_FULL_EFFORT) &&
+                          !lanes[0].finished && lanes[0].method == TSW_AT_GOAL;
+        for (tsw_lane *lane = lanes; lane < lanes + count; lane++) {
+            lane->waiting = lane->finished || (head_start && lane > lanes);
+            active += !lane->waiting;
+        }
         if (!active || spent + active > effort) break;
         for (tsw_lane *lane = lanes; lane < lanes + count; lane++) {
             lane->standing = (tsw_standing){lane->standing.offsets, standing->arena,
                                             standing->bound, standing->capacity};
-            lane->meter.progress = meter->progress;
-            lane->meter.progress.steps = meter->steps - lane->meter.steps;
-            if (lane->finished) continue;
-            lane->pause_at += round;
+            if (lane->waiting) continue;
+            // A goal that has held out this long is probably out of reach.
+            bool fading = lane->method == TSW_AT_GOAL && !standing->capacity &&
+                          lane->meter.steps > 50000 * (uint64_t)model->item_count;
+            lane->pause_at += fading ? round / 3 : round;
             tsw_meter_set_limit(&lane->meter, lane->meter.steps + (effort - spent) / active);
         }
-        tsw_crew_run(&crew, lanes, count);
+        tsw_crew_run(&crew, lanes, count, meter->report);
         ok = gather(lanes, count, standing, meter);
         meter->steps -= spent;
         spent = 0;

@@ -2,7 +2,7 @@
 #ifndef TENSTOW_PLAN_CREW_H
 #define TENSTOW_PLAN_CREW_H
 
-#include "plan/lane.h"
+#include "plan/search/lane.h"
 
 #ifdef TSW_HOSTED
 #include <pthread.h>
@@ -21,6 +21,6 @@ typedef struct tsw_crew {
 
 // The crew must not move afterwards. It holds nothing to release.
 void tsw_crew_init(tsw_crew *crew, const tsw_plan_options *options);
-void tsw_crew_run(tsw_crew *crew, tsw_lane *lanes, uint32_t count);
+void tsw_crew_run(tsw_crew *crew, tsw_lane *lanes, uint32_t count, const tsw_report *report);
 
 #endif

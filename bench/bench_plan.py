@@ -1,0 +1,270 @@
+"""The planner beside OmniMalloc's default allocator and its exact solver, SuperMalloc.
+
+Name sections to run only those: bench_plan.py tight large
+"""
+
+import multiprocessing
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import numpy as np
+import omnimalloc
+from omnimalloc import _cpp
+from omnimalloc.allocators.supermalloc import SupermallocAllocator
+
+from support import lifetimes
+from support.lifetimes import Rows
+from support.paths import BUILD, CORPUS
+
+CAPACITY = 1 << 20
+PEER_SECONDS = 10
+PEER_BYTES = 4 << 30
+SEED = 2718  # Tuning used seeds below 100.
+
+Allocations = tuple[omnimalloc.Allocation, ...]
+Allocator = Callable[[Allocations], Sequence[omnimalloc.Allocation] | None]
+
+
+class Ours(NamedTuple):
+    arena: int
+    bound: int
+    verdict: str
+    cpu: float
+    wall: float
+    resident: int
+
+
+class Theirs(NamedTuple):
+    arena: int
+    cpu: float
+    wall: float
+
+
+def ours(
+    rows: Rows, capacity: int = 0, seconds: float = 0, threads: int = 1, repeats: int = 1
+) -> Ours:
+    arguments = map(str, (len(rows), capacity, seconds, threads, repeats))
+    command = [str(BUILD / "bin" / "bench_plan"), *arguments]
+    words = subprocess.check_output(command, input=rows.tobytes()).decode().split()
+    arena, bound, verdict, cpu, wall, resident = words
+    return Ours(int(arena), int(bound), verdict, float(cpu), float(wall), int(resident))
+
+
+def run_peer(allocate: Allocator, rows: Rows, reply: Connection) -> None:
+    resource.setrlimit(resource.RLIMIT_DATA, (PEER_BYTES, PEER_BYTES))
+    allocations = tuple(
+        omnimalloc.Allocation(index, size, lower, upper)
+        for index, (lower, upper, size) in enumerate(rows.tolist())
+    )
+    cpu, wall = time.process_time(), time.perf_counter()
+    try:
+        placed = allocate(allocations)
+    except MemoryError:
+        return
+    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    if placed:
+        reply.send(Theirs(max(one.height or 0 for one in placed), cpu, wall))
+
+
+def theirs(allocate: Allocator, rows: Rows) -> Theirs | None:
+    """Runs a peer in a process of its own. None if it fails, or passes its time or memory."""
+    answer, reply = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(
+        target=run_peer, args=(allocate, rows, reply)
+    )
+    child.start()
+    reply.close()
+    child.join(PEER_SECONDS)
+    child.kill()
+    child.join()
+    try:
+        result: Theirs = answer.recv()
+    except EOFError:
+        return None
+    return result
+
+
+def kernel(capacity: int) -> Allocator:
+    """SuperMalloc's fixed-capacity kernel at its fastest: three orders race on three threads."""
+
+    def allocate(allocations: Allocations) -> Sequence[omnimalloc.Allocation] | None:
+        omnimalloc.set_max_threads(3)
+        base = _cpp.Partition.from_allocations(allocations)
+        orders = [base.reorder(order).with_bound(capacity + 1) for order in ("WAT", "TAW", "TWA")]
+        found = _cpp.try_solve_many(
+            orders,
+            capacity + 1,
+            None,
+            canonical=True,
+            dominance=True,
+            floor_inference=True,
+            monotonic_floor=True,
+            decompose=True,
+            timeout=None,
+            num_threads=3,
+        )
+        return found.allocations if found else None
+
+    return allocate
+
+
+def supermalloc(seconds: float) -> Allocator:
+    return lambda given: SupermallocAllocator(seconds, num_threads=1).solve(given).allocations
+
+
+def corpus(folder: str) -> dict[str, Rows]:
+    paths = sorted((CORPUS / "lifetimes" / folder).glob("*.csv"))
+    assert paths, "no corpus: set TENSTOW_CORPUS"
+    return {path.stem.removesuffix(".1048576"): lifetimes.read(path) for path in paths}
+
+
+def row(*cells: object) -> None:
+    print(f"{cells[0]!s:<22}" + "".join(f"{cell!s:>19}" for cell in cells[1:]), flush=True)
+
+
+def excess(result: Ours | Theirs | None, bound: int) -> str:
+    if result is None:
+        return "no answer"
+    above = "0" if result.arena == bound else f"{100 * (result.arena / bound - 1):.3g}%"
+    return f"{above} in {result.cpu:.3g} s"
+
+
+def tight() -> None:
+    """The tight problems at their capacity: total CPU seconds. A peer's miss counts as no time."""
+    variants: dict[str, tuple[Callable[[Rows], Rows], int]] = {
+        "as given": (lambda rows: rows, 1),
+        "rows shuffled": (np.random.default_rng(SEED).permutation, 1),
+        "time reversed": (lambda rows: rows[:, (1, 0, 2)] * (-1, -1, 1) + (1 << 20, 1 << 20, 0), 1),
+        "sizes times 37": (lambda rows: rows * (1, 1, 37), 37),
+    }
+    row("", "fit", "seconds", "SuperMalloc fit", "seconds", "ratio")
+    for name, (change, scale) in variants.items():
+        problems, capacity = list(map(change, corpus("tight").values())), CAPACITY * scale
+        own = [ours(rows, capacity) for rows in problems]
+        peer = [found for rows in problems if (found := theirs(kernel(capacity), rows))]
+        own_cpu, peer_cpu = sum(one.cpu for one in own), sum(one.cpu for one in peer)
+        fits = [sum(one.arena <= capacity for one in side) for side in (own, peer)]
+        row(
+            name,
+            fits[0],
+            f"{own_cpu:.4f}",
+            fits[1],
+            f"{peer_cpu:.2f}",
+            f"{peer_cpu / own_cpu:.0f}x",
+        )
+
+
+def records() -> None:
+    """The tight problems with no capacity: the arena by default, and with a limit of 1 s."""
+    row("", "bound", "default effort", "1 s", "verdict", "SuperMalloc, 1 s")
+    for name, rows in corpus("tight").items():
+        own, peer = ours(rows, seconds=1), theirs(supermalloc(1), rows)
+        row(
+            name,
+            own.bound,
+            excess(ours(rows), own.bound),
+            own.arena,
+            own.verdict,
+            peer and peer.arena,
+        )
+
+
+def generated() -> None:
+    """Generated tight problems of 100 to 500 buffers, 1 s each: mean excess over the optimum."""
+    row("", "at the optimum", "excess", "SuperMalloc", "excess")
+    for kind in lifetimes.TIGHT_KINDS:
+        problems = [lifetimes.tight(kind, count, SEED) for count in range(100, 501, 100)]
+        own = [ours(rows, seconds=1).arena for rows in problems]
+        peer = [found.arena for rows in problems if (found := theirs(supermalloc(1), rows))]
+        cells = []
+        for arenas in (own, peer):
+            cells.append(f"{arenas.count(lifetimes.OPTIMUM)} of {len(arenas)}")
+            cells.append(f"{statistics.mean(arenas) / lifetimes.OPTIMUM - 1:.2%}")
+        row(kind, *cells)
+
+
+def large() -> None:
+    """The large problems: excess over the bound, and CPU seconds."""
+    row("", "default effort", "memory", "5 s", "OmniMalloc", "SuperMalloc, 5 s")
+    for name, rows in corpus("large").items():
+        own = ours(rows)
+        others = [
+            ours(rows, seconds=5),
+            theirs(omnimalloc.allocate, rows),
+            theirs(supermalloc(5), rows),
+        ]
+        cells = [excess(result, own.bound) for result in others]
+        row(name, excess(own, own.bound), f"{own.resident / 1e6:.0f} MB", *cells)
+
+
+def scaling() -> None:
+    """Default effort as problems grow: excess over the bound, CPU seconds and memory."""
+    shapes: dict[str, Callable[[int], Rows]] = {
+        "training, 1 iteration": lambda count: lifetimes.training_loop(count, SEED),
+        "training, many": lambda count: lifetimes.training_loop(count, SEED, count // 10_000),
+        "scattered, short": lambda count: lifetimes.scattered(count, SEED, 100),
+        "scattered, long": lambda count: lifetimes.scattered(count, SEED, count // 3),
+    }
+    row("", "10,000", "100,000", "1,000,000", "last 10x costs", "memory")
+    for name, make in shapes.items():
+        results = [ours(make(count)) for count in (10**4, 10**5, 10**6)]
+        cells = [excess(own, own.bound) for own in results]
+        growth = results[2].cpu / results[1].cpu
+        row(name, *cells, f"{growth:.1f}x", f"{results[2].resident / 1e6:.0f} MB")
+
+
+def defaults() -> None:
+    """Both libraries' defaults on 10,000 buffers. OmniMalloc uses every core."""
+    problems = {
+        f"scattered, up to {n}": lifetimes.scattered(10_000, SEED, n) for n in (20, 100, 500, 3000)
+    }
+    problems["training"] = lifetimes.training_loop(10_000, SEED)
+    row("", "excess", "OmniMalloc", "CPU ratio", "wall ratio")
+    for name, rows in problems.items():
+        own, peer = ours(rows), theirs(omnimalloc.allocate, rows)
+        assert peer
+        ratios = f"{peer.cpu / own.cpu:.1f}x", f"{peer.wall / own.wall:.1f}x"
+        row(name, excess(own, own.bound), excess(peer, own.bound), *ratios)
+
+
+def graphs() -> None:
+    """Recorded ONNX Runtime graphs, verification included."""
+    row("", "buffers", "bytes above bound", "µs a buffer", "OmniMalloc above", "µs a buffer")
+    for name, rows in corpus("onnxruntime").items():
+        own, peer = ours(rows, repeats=50), theirs(omnimalloc.allocate, rows)
+        assert peer
+        cells = [(one.arena - own.bound, f"{one.cpu * 1e6 / len(rows):.2f}") for one in (own, peer)]
+        row(name, len(rows), *cells[0], *cells[1])
+
+
+def limits() -> None:
+    """Milliseconds past a time limit, on problems that outlast it. Negative is early."""
+    problems = {
+        "holed, 500": lifetimes.tight("holed", 500, SEED),
+        "scattered, 10,000": lifetimes.scattered(10**4, SEED, 3000),
+        "scattered, 100,000": lifetimes.scattered(10**5, SEED, 30_000),
+        "scattered, 1,000,000": lifetimes.scattered(10**6, SEED, 100),
+    }
+    settings = ((0.01, 1), (0.1, 1), (0.5, 1), (1.5, 1), (1.5, 2))
+    row("", *(f"{seconds} s, {threads} thread" for seconds, threads in settings))
+    for name, rows in problems.items():
+        late = [ours(rows, 0, seconds, threads).wall - seconds for seconds, threads in settings]
+        row(name, *(f"{1000 * seconds:+.0f}" for seconds in late))
+
+
+def main() -> None:
+    sections = (tight, records, generated, large, scaling, defaults, graphs, limits)
+    by_name = {section.__name__: section for section in sections}
+    for name in sys.argv[1:] or by_name:
+        print(f"\n{by_name[name].__doc__}")
+        by_name[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,378 @@
+// What happens between descents. A restart usually keeps most of what was placed, and takes out
+// only the bricks around the latest conflict and those above them. It also draws a new order of
+// preference, and may glue bricks together into larger ones. Only a descent that
+// starts from nothing, with nothing glued and no thrift, can prove that no plan exists.
+#include "plan/search/restart.h"
+
+#include <string.h>
+
+#include "plan/search/descent.h"
+#include "plan/sort.h"
+
+enum {
+    LEAST_BLAME = 16,
+    PATIENCE = 16, // Failures before a restart.
+    REACH = 24,    // How many sections beyond a conflict a restart may clear.
+    ALWAYS = 16,   // Odds are out of this.
+    MOST_GLUE_STEPS = 1 << 22,
+};
+
+// Some bricks, placed.
+typedef struct layout {
+    tsw_keyed *bricks; // Keyed by offset. Each comes after all that lie beneath it.
+    uint32_t count;
+    uint64_t area;
+    tsw_span conflict;       // Where the descent that made it failed,
+    uint64_t conflict_floor; // and just above what height. Zero if it did not fail.
+} layout;
+
+struct tsw_search {
+    tsw_descent descent;
+    tsw_region region;
+    const tsw_model *model;
+    layout kept, best;
+    uint64_t record;  // The largest area since starting from nothing.
+    uint32_t stalled; // Restarts since that record.
+    uint32_t cycles, luby;
+    uint64_t descents, next_proof;
+    uint32_t *glued; // Bricks that have a host, in the order in which they got it.
+    uint32_t glued_count;
+    uint64_t random;
+};
+
+static uint32_t random_below(tsw_search *search, uint32_t limit) {
+    return (uint32_t)((tsw_random(&search->random) >> 32) * limit >> 32);
+}
+
+// Numbers the sections anew for the chosen items alone, and lists the bricks in order.
+static void make_bricks(tsw_search *search, const bool *chosen, uint32_t *marks, tsw_keyed *keys) {
+    enum { STARTS = 1, ENDS = 2 };
+    const tsw_model *model = search->model;
+    tsw_descent *d = &search->descent;
+    for (uint32_t i = 0; i < model->item_count; i++) {
+        if (!chosen[i]) continue;
+        const tsw_item *item = &model->items[i];
+        marks[item->first] |= STARTS;
+        marks[item->last] |= ENDS;
+        // In a stack, the item that really lasts longest lies lowest.
+        uint64_t length = item->last - item->first;
+        keys[d->brick_count++] = (tsw_keyed){~(length << 16 | tsw_log2(item->size)), i};
+    }
+    bool ended = false;
+    for (uint32_t at = 0; at < model->section_count; at++) {
+        if (ended && marks[at] & STARTS) {
+            d->section_count++;
+            ended = false;
+        }
+        ended |= marks[at] >= ENDS;
+        marks[at] = d->section_count;
+    }
+    d->section_count++;
+    tsw_sort(keys, keys + d->brick_count, d->brick_count);
+    for (uint32_t i = 0; i < d->brick_count; i++) {
+        const tsw_item *item = &model->items[keys[i].index];
+        keys[i].key = (uint64_t)marks[item->first] << 32 | marks[item->last];
+    }
+    tsw_sort(keys, keys + d->brick_count, d->brick_count);
+}
+
+static bool allocate(tsw_search *search, const tsw_keyed *keys) {
+    tsw_descent *d = &search->descent;
+    tsw_region *region = &search->region;
+    uint32_t count = d->brick_count, sections = d->section_count + 1;
+    d->failure_mask = (uint32_t)TSW_MIN(UINT32_MAX >> __builtin_clz(count), 511) * 32 + 31;
+    d->bricks = tsw_region_alloc(region, count, sizeof *d->bricks);
+    d->sections = tsw_region_alloc(region, sections, sizeof *d->sections);
+    d->solid = tsw_region_alloc(region, sections, 1);
+    d->scores = tsw_region_alloc(region, 2 * sections + count / 64 + 1, sizeof *d->scores);
+    d->inside = tsw_region_alloc(region, 3 * count, sizeof *d->inside);
+    d->failures = tsw_region_alloc(region, d->failure_mask + 1, sizeof *d->failures);
+    search->best.bricks = tsw_region_alloc(region, 3 * count, sizeof(tsw_keyed));
+    if (!search->best.bricks || !d->bricks || !d->sections || !d->solid || !d->scores ||
+        !d->inside || !d->failures)
+        return false;
+    d->unplaced = d->scores + 2 * sections;
+    d->pins = d->inside + count;
+    search->glued = d->pins + count;
+    search->kept.bricks = search->best.bricks + count;
+    d->uniform = true;
+    for (uint32_t i = 0; i < count; i++) {
+        const tsw_item *item = &search->model->items[keys[i].index];
+        d->bricks[i] = (tsw_brick){.item = item,
+                                   .first = (uint32_t)(keys[i].key >> 32),
+                                   .own_last = (uint32_t)keys[i].key};
+        d->sections[d->bricks[i].first + 1].first_brick++;
+        d->uniform &= item->period == search->model->grain && !item->least;
+        if (!item->period) d->pins[d->pin_count++] = i;
+    }
+    for (uint32_t at = 1; at < sections; at++)
+        d->sections[at].first_brick += d->sections[at - 1].first_brick;
+    return true;
+}
+
+tsw_search *tsw_search_create(const tsw_model *model, const bool *chosen, uint64_t seed,
+                              const tsw_allocator *allocator) {
+    tsw_search *search = TSW_NEW(allocator, tsw_search, 1);
+    uint32_t *marks = TSW_NEW(allocator, uint32_t, model->section_count);
+    tsw_keyed *keys = TSW_NEW(allocator, tsw_keyed, 2 * model->item_count);
+    bool ready = search && marks && keys;
+    if (search) {
+        search->descent.allocator = allocator;
+        search->region.allocator = tsw_allocator_keep(allocator);
+        search->model = model;
+        search->random = seed;
+        search->cycles = search->luby = 1;
+    }
+    if (ready) make_bricks(search, chosen, marks, keys);
+    ready = ready && allocate(search, keys);
+    tsw_free(allocator, marks);
+    tsw_free(allocator, keys);
+    if (ready) return search;
+    tsw_search_destroy(search);
+    return NULL;
+}
+
+uint64_t tsw_search_spanned(const tsw_search *search) {
+    const tsw_descent *d = &search->descent;
+    uint64_t spanned = 0;
+    for (uint32_t i = 0; i < d->brick_count; i++)
+        spanned += d->bricks[i].own_last - d->bricks[i].first + 1;
+    return spanned;
+}
+
+void tsw_search_destroy(tsw_search *search) {
+    if (!search) return;
+    const tsw_allocator *allocator = search->descent.allocator;
+    tsw_free(allocator, search->descent.choices.items);
+    tsw_free(allocator, search->descent.untried.items);
+    tsw_free(allocator, search->descent.trail.items);
+    tsw_region_release(&search->region);
+    tsw_free(allocator, search);
+}
+
+static uint64_t padded_size(const tsw_search *search, const tsw_brick *brick) {
+    return tsw_round_up(brick->item->size, search->model->grain);
+}
+
+static uint64_t random_height(tsw_search *search, uint64_t limit) {
+    return in_4096ths(limit, random_below(search, 4096));
+}
+
+static uint64_t area_of(const tsw_descent *d, const tsw_brick *brick) {
+    uint64_t share = share_of_ceiling(d, brick->item->size, 24);
+    return (share + 1) * (brick->own_last - brick->first + 1);
+}
+
+// Rebuilds the floor from the kept bricks, less those above a random height where the last descent
+// failed or where they overrun a smaller capacity, and less all that lie above those.
+static void rebuild_floor(tsw_search *search) {
+    tsw_descent *d = &search->descent;
+    layout *kept = &search->kept;
+    uint64_t cut = random_height(search, kept->conflict_floor);
+
+    uint32_t reach = random_below(search, REACH);
+    for (uint32_t at = 0; at <= d->section_count; at++) {
+        tsw_section *s = &d->sections[at];
+        // `inside` holds the height above which bricks come out.
+        s->inside = s->need > d->ceiling && !search->record ? random_height(search, d->ceiling)
+                                                            : d->ceiling;
+        if (kept->conflict_floor && at + reach >= kept->conflict.first &&
+            at <= kept->conflict.last + reach)
+            s->inside = cut;
+        s->floor = s->need = s->closing = s->opening = 0;
+        s->blame = LEAST_BLAME + s->blame - TSW_MIN(s->blame, LEAST_BLAME + s->blame / 16);
+    }
+    memset(d->solid, 1, d->section_count);
+    memset(d->unplaced, 0xFF, (d->brick_count / 64 + 1) * sizeof *d->unplaced);
+    uint32_t count = kept->count;
+    kept->area = kept->count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        tsw_keyed placed = kept->bricks[i];
+        tsw_brick *brick = &d->bricks[placed.index];
+        tsw_section *first = d->sections + brick->first, *last = d->sections + brick->own_last, *s;
+        uint64_t top = placed.key + padded_size(search, brick);
+        bool stays = placed.key + brick->item->size <= d->capacity;
+        for (s = first; s <= last; s++) stays &= top <= s->inside;
+        for (s = first; s <= last; s++) *(stays ? &s->floor : &s->inside) = stays ? top : 0;
+        d->work += 8 + brick->own_last - brick->first;
+        if (!stays) continue;
+        brick->offset = placed.key;
+        kept->bricks[kept->count++] = placed;
+        kept->area += area_of(d, brick);
+        flip_unplaced(d, placed.index);
+    }
+}
+
+// Glues `part` on top of `host` if they have the same sections, or after it if they have the same
+// size and `part` starts where `host` ends.
+static bool try_glue(tsw_search *search, uint32_t host, uint32_t part, uint32_t chain_odds) {
+    tsw_descent *d = &search->descent;
+    tsw_brick *a = &d->bricks[host], *b = &d->bricks[part];
+    bool on_top = a->first == b->first;
+    if (on_top ? a->last != b->last || b->highest < a->size : a->size != b->size) return false;
+    if (host == part || !is_unplaced(d, part) || b->item->period != search->model->grain ||
+        (!on_top && random_below(search, ALWAYS) >= chain_odds))
+        return false;
+    b->host = host;
+    b->offset = on_top ? a->size : 0;
+    a->highest = TSW_MIN(a->highest, b->highest - b->offset);
+    a->size = b->offset + b->size;
+    a->last = b->last;
+    a->urgency += on_top ? 0 : b->urgency;
+    flip_unplaced(d, part);
+    search->glued[search->glued_count++] = part;
+    return true;
+}
+
+// Goes backwards through the sections, so that what follows a brick is already whole.
+static void glue_bricks(tsw_search *search, uint32_t chain_odds) {
+    tsw_descent *d = &search->descent;
+    uint64_t most_work = d->work + MOST_GLUE_STEPS;
+    for (const tsw_section *s = d->sections + d->section_count; s-- > d->sections;) {
+        for (uint32_t i = s->first_brick; i < s[1].first_brick; i++) {
+            if (!is_unplaced(d, i) || d->bricks[i].item->period != search->model->grain) continue;
+            for (bool chained = true; chained && d->work < most_work;) {
+                for (uint32_t j = s->first_brick; j < s[1].first_brick; j++)
+                    try_glue(search, i, j, 0);
+                d->work += 2 * (s[1].first_brick - s->first_brick) + 8;
+                const tsw_section *after = d->sections + d->bricks[i].last + 1;
+                uint32_t end = after < d->sections + d->section_count ? after[1].first_brick : 0;
+                chained = false;
+                for (uint32_t j = after->first_brick; j < end && !chained; j++, d->work++)
+                    chained = try_glue(search, i, j, chain_odds);
+            }
+        }
+    }
+}
+
+// Sizes, glues and ranks the unplaced bricks.
+static void prepare_bricks(tsw_search *search, bool may_glue) {
+    tsw_descent *d = &search->descent;
+    for (tsw_brick *brick = d->bricks; brick < d->bricks + d->brick_count; brick++) {
+        brick->size = padded_size(search, brick);
+        brick->highest = d->capacity - brick->item->size;
+        brick->last = brick->own_last;
+        brick->urgency = brick->item->last - brick->item->first + 1; // Its length, for now.
+    }
+    search->glued_count = 0;
+    // A first descent glues all that it can. Later ones vary, in case that was the mistake.
+    static const uint8_t chain_odds[] = {ALWAYS, ALWAYS, ALWAYS, ALWAYS - 2, ALWAYS - 2, 0, 0};
+    uint32_t style = search->descents ? random_below(search, sizeof chain_odds + 1) : 0;
+    if (may_glue && style < sizeof chain_odds) glue_bricks(search, chain_odds[style]);
+    uint32_t size_weight = random_below(search, 160);
+    uint32_t pressure_weight = random_below(search, 2) * random_below(search, 40);
+    for (uint32_t i = 0; i < d->brick_count; i++) {
+        if (!is_unplaced(d, i)) continue;
+        tsw_brick *brick = &d->bricks[i];
+        const tsw_item *item = brick->item;
+        brick->hash = tsw_mix(tsw_mix(tsw_mix(brick->highest) + item->least) + item->period);
+        brick->hash = tsw_mix(tsw_mix(brick->hash + brick->size) +
+                              ((uint64_t)brick->first << 32 | brick->last));
+        brick->urgency = 1 + tsw_log2(brick->urgency) + tsw_log2(brick->size) * size_weight / 256 +
+                         item->pressure * pressure_weight / TSW_LOG2_ONE +
+                         random_below(search, TSW_LOG2_ONE / 3);
+        d->sections[brick->first].opening += brick->hash;
+        d->sections[brick->first].need += brick->size;
+        d->sections[brick->last].closing += brick->size;
+        d->work += 24;
+    }
+    uint64_t load = 0;
+    for (tsw_section *s = d->sections; s < d->sections + d->section_count; s++) {
+        load += s->need;
+        s->need = s->floor + load;
+        load -= s->closing;
+    }
+    d->work += 4 * ((uint64_t)d->section_count + d->brick_count);
+}
+
+// Adds what the descent placed to the kept bricks, each on its own again.
+static void keep_placed(tsw_search *search) {
+    tsw_descent *d = &search->descent;
+    layout *kept = &search->kept;
+    tsw_keyed *placed = kept->bricks + kept->count;
+    uint32_t count = 0;
+    for (size_t i = 0; i < d->choices.count; i++) {
+        uint32_t index = d->choices.items[i].brick;
+        if (index != TSW_NO_ID) placed[count++] = (tsw_keyed){d->bricks[index].offset, index};
+    }
+    for (uint32_t i = search->glued_count; i--;) {
+        uint32_t index = search->glued[i];
+        tsw_brick *brick = &d->bricks[index];
+        if (is_unplaced(d, brick->host))
+            flip_unplaced(d, index);
+        else
+            placed[count++] = (tsw_keyed){brick->offset += d->bricks[brick->host].offset, index};
+    }
+    tsw_sort(placed, placed + count, count);
+    for (uint32_t i = 0; i < count; i++) kept->area += area_of(d, &d->bricks[placed[i].index]);
+    kept->count += count;
+    kept->conflict = d->conflict;
+    kept->conflict_floor = d->conflict_floor + 1;
+    d->work += 16 * (uint64_t)count;
+}
+
+static void copy_layout(layout *to, const layout *from) {
+    tsw_keyed *bricks = memcpy(to->bricks, from->bricks, from->count * sizeof *bricks);
+    *to = *from;
+    to->bricks = bricks;
+}
+
+// Goes on from the layout that places the most, but lowers that bar a little at each miss.
+static void choose_layout(tsw_search *search) {
+    layout *kept = &search->kept, *best = &search->best;
+    search->stalled = kept->area > search->record ? 0 : search->stalled + 1;
+    search->record = TSW_MAX(search->record, kept->area);
+    if (kept->area >= best->area) {
+        copy_layout(best, kept);
+    } else {
+        best->area -= best->area / 64;
+        copy_layout(kept, best);
+    }
+}
+
+// Starts from nothing after a run of restarts that set no record. The runs allowed follow Luby's
+// sequence 1, 1, 2, 1, 1, 2, 4, ..., here by Knuth's doubling.
+// Returns whether to try for a proof, which it does ever more rarely and for ever longer.
+static bool start_over(tsw_search *search) {
+    bool wraps = (search->cycles & -search->cycles) == search->luby;
+    search->cycles += wraps;
+    search->luby = wraps ? 1 : 2 * search->luby;
+    search->record = search->best.area = search->stalled = search->kept.count = 0;
+    if (search->descents < search->next_proof) return false;
+    search->next_proof = search->descents + search->descents / 2;
+    return true;
+}
+
+tsw_outcome tsw_search_run(tsw_search *search, uint64_t capacity, tsw_meter *meter,
+                           uint64_t *offsets) {
+    tsw_descent *d = &search->descent;
+    const tsw_model *model = search->model;
+    capacity -= capacity % model->granule;
+    if (capacity != d->capacity) search->record = search->best.area = search->stalled = 0;
+    d->capacity = capacity;
+    d->ceiling = tsw_round_up(capacity, model->grain);
+    uint64_t stall_limit = (uint64_t)(24 + d->brick_count / 32) * search->luby;
+    bool proving = search->stalled > stall_limit && start_over(search);
+    rebuild_floor(search);
+    prepare_bricks(search, !proving);
+    // Between half and all of the room above the bound is released only as the floor rises.
+    uint32_t spare = share_of_ceiling(d, d->ceiling - TSW_MIN(model->bound, d->ceiling), 16);
+    d->thrift =
+        proving ? 0
+                : spare * (2048 + random_below(search, 2048)) / share_of_ceiling(d, d->ceiling, 16);
+    bool complete = !search->kept.count && !search->glued_count && !d->thrift;
+
+    // The fewer the bricks, the likelier a proof.
+    uint64_t patience = PATIENCE + (proving ? search->descents * 256 / (d->brick_count + 16) : 0);
+    search->descents++;
+    tsw_outcome outcome = tsw_descend(d, patience, meter);
+    keep_placed(search);
+    if (outcome == TSW_FOUND) {
+        search->kept.conflict_floor = 0;
+        for (uint32_t i = 0; i < d->brick_count; i++)
+            offsets[d->bricks[i].item - model->items] = d->bricks[i].offset;
+        return TSW_FOUND;
+    }
+    choose_layout(search);
+    return outcome == TSW_EXHAUSTED && !complete ? TSW_PAUSED : outcome;
+}

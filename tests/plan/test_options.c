@@ -1,0 +1,246 @@
+// Strategies, effort, capacity, progress, threads and allocators.
+#include <math.h>
+
+#include "plans.h"
+
+enum { LARGE = 3000 };
+static tsw_buffer buffers[LARGE];
+
+static void expect_offsets(const tsw_problem *problem, tsw_strategy strategy,
+                           const uint64_t *expected) {
+    tsw_plan *plan = plan_of(problem, (tsw_plan_options){.strategy = strategy});
+    assert_memory_equal(tsw_plan_offsets(plan), expected, problem->buffer_count * sizeof *expected);
+    tsw_plan_destroy(plan);
+}
+
+// A step is one claim or release in onert's own tests.
+TEST(named_strategies_give_the_offsets_of_onert) {
+    tsw_buffer claims[] = {
+        {BUFFER(0, 3, 10)},   {BUFFER(1, 14, 20)},  {BUFFER(2, 8, 30)},   {BUFFER(4, 14, 20)},
+        {BUFFER(5, 11, 5)},   {BUFFER(6, 14, 10)},  {BUFFER(7, 14, 5)},   {BUFFER(9, 14, 35)},
+        {BUFFER(10, 14, 10)}, {BUFFER(12, 14, 10)}, {BUFFER(13, 14, 10)},
+    };
+    tsw_problem problem = {PROBLEM(claims)};
+    expect_offsets(&problem, TSW_STRATEGY_FIRST_FIT,
+                   (uint64_t[]){0, 10, 30, 60, 0, 80, 5, 90, 30, 40, 50});
+    expect_offsets(&problem, TSW_STRATEGY_BUMP,
+                   (uint64_t[]){0, 10, 30, 60, 80, 85, 95, 100, 135, 145, 155});
+    tsw_buffer chain[] = {
+        {BUFFER(0, 2, 20)},  {BUFFER(1, 4, 5)},   {BUFFER(3, 6, 10)},   {BUFFER(5, 8, 10)},
+        {BUFFER(7, 10, 10)}, {BUFFER(9, 12, 20)}, {BUFFER(11, 13, 20)},
+    };
+    expect_offsets(&(tsw_problem){PROBLEM(chain)}, TSW_STRATEGY_WIC,
+                   (uint64_t[]){0, 20, 0, 10, 20, 0, 20});
+}
+
+TEST(first_fit_takes_the_lowest_free_offset_in_large_problems) {
+    for (uint32_t longest = 3; longest < 1000; longest *= 6) {
+        tsw_problem problem = scattered(buffers, 600, longest, longest);
+        for (uint32_t i = 0; i < 600; i++) buffers[i].size_bytes = (600 - i) / 40 + 1;
+        tsw_plan *plan = plan_of(&problem, (tsw_plan_options){.strategy = TSW_STRATEGY_WIC});
+        const uint64_t *offsets = tsw_plan_offsets(plan);
+        for (uint32_t i = 0; i < 600; i++) {
+            static bool taken[8192];
+            memset(taken, 0, sizeof taken);
+            const tsw_buffer *a = &buffers[i], *b = buffers;
+            for (; b < buffers + 600; b++) {
+                bool earlier = b->size_bytes != a->size_bytes ? b->size_bytes > a->size_bytes
+                               : b->lower != a->lower         ? b->lower < a->lower
+                                                              : b < a;
+                if (earlier && a->lower < b->upper && b->lower < a->upper)
+                    memset(taken + offsets[b - buffers], true, (size_t)b->size_bytes);
+            }
+            size_t lowest = 0;
+            while (memchr(taken + lowest, true, (size_t)a->size_bytes)) lowest++;
+            assert_int_equal(offsets[i], lowest);
+        }
+        tsw_plan_destroy(plan);
+    }
+}
+
+TEST(the_search_reaches_bounds_that_the_heuristics_miss) {
+    int missed = 0;
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        tsw_problem problem = full_arena(buffers, seed ? 200 : 600, seed, 0);
+        missed += arena_of(&problem, (tsw_plan_options){.strategy = TSW_STRATEGY_QUICK}) > 4096;
+        assert_int_equal(arena_of(&problem, (tsw_plan_options){.capacity_bytes = 4096}), 4096);
+    }
+    assert_true(missed >= 10);
+    tsw_problem problem = scattered(buffers, LARGE, 1, 40);
+    uint64_t bound;
+    assert_int_equal(tsw_problem_lower_bound(&problem, NULL, &bound, NULL, NULL), TSW_OK);
+    assert_true(arena_of(&problem, (tsw_plan_options){.strategy = TSW_STRATEGY_QUICK}) > bound);
+    assert_int_equal(arena_of(&problem, (tsw_plan_options){.capacity_bytes = bound}), bound);
+}
+
+static void expect_misfit(const tsw_problem *problem, tsw_plan_options options, const char *verdict,
+                          const char *words) {
+    tsw_plan *plan;
+    tsw_error error;
+    assert_fails(tsw_plan_create(problem, &options, &plan, &error), TSW_ERR_NO_FIT, words);
+    assert_string_equal(tsw_verdict_name(tsw_plan_verdict(plan)), verdict);
+    assert_ok(tsw_problem_verify(problem, tsw_plan_offsets(plan), 0, NULL, NULL, &error));
+    tsw_plan_destroy(plan);
+}
+
+TEST(a_misfit_names_the_step_and_the_buffers_alive) {
+    const char *names[] = {"early", "small", "large", "resting"};
+    tsw_gap gap = {6, 8, 0, 1};
+    tsw_buffer few[] = {{BUFFER(0, 7, 10)},
+                        {BUFFER(5, 9, 500)},
+                        {BUFFER(7, 9, 1500)},
+                        {BUFFER(0, 8, 9), .gap_count = 1}};
+    tsw_problem problem = {PROBLEM(few), .names = names, .gaps = &gap, .gap_count = 1};
+    expect_misfit(&problem, (tsw_plan_options){.capacity_bytes = 2000}, "infeasible",
+                  "does not fit in 2,000 bytes (the best plan found takes 2,001): at step 7, 2,001 "
+                  "bytes are alive in \"large\" (1,500), \"small\" (500), \"resting\" (1)");
+    problem.alignment = 64;
+    expect_misfit(&problem, (tsw_plan_options){.capacity_bytes = 2001}, "infeasible",
+                  "no arrangement fits in 2,001 bytes");
+    problem = full_arena(buffers, 300, 0, 0);
+    expect_misfit(&problem, (tsw_plan_options){.capacity_bytes = 4096, .effort_steps = 1},
+                  "unknown", "gave up");
+    for (uint32_t i = 0; i < problem.buffer_count; i++)
+        buffers[i] = (tsw_buffer){BUFFER(0, 1, i + 1)};
+    expect_misfit(&problem, (tsw_plan_options){.capacity_bytes = 1}, "infeasible",
+                  "#285 (286) and 285 more");
+}
+
+// Problems that take every lane, and too long to finish within the effort below.
+static tsw_problem hard(int kind) {
+    static tsw_gap gaps[LARGE];
+    tsw_problem problem = kind == 3 ? scattered(buffers, 2200, 5, 200)
+                                    : full_arena(buffers, kind == 4 ? 37 : 300, 7, 20);
+    for (uint32_t i = 0; i < problem.buffer_count; i++) {
+        tsw_buffer *buffer = &buffers[i];
+        if (kind == 1) buffer->alignment = 1 + i % 3;
+        if (kind == 1 && i == 100) *buffer = (tsw_buffer){BUFFER(30000, 600000, 9), PINNED(700)};
+        if ((kind != 2 && kind != 4) || i % 4) continue;
+        gaps[problem.gap_count] =
+            (tsw_gap){buffer->upper - 1, buffer->upper, buffer->size_bytes / 8, buffer->size_bytes};
+        buffer->first_gap = problem.gap_count++;
+        buffer->gap_count = 1;
+    }
+    problem.gaps = gaps;
+    return problem;
+}
+
+// Any change to the planner's choices changes the hash, and the new one must hold on 32-bit too.
+TEST(plans_are_the_same_on_every_machine_and_thread_count) {
+    for (uint32_t threads = 0; threads < 6; threads += 2 + threads / 2) {
+        counter count = {0, 0, 0};
+        tsw_allocator allocator = counter_allocator(&count);
+        uint64_t hash = 0;
+        for (int kind = 0; kind < 5; kind++) {
+            tsw_problem problem = hard(kind);
+            tsw_plan *plan = plan_of(&problem, (tsw_plan_options){.effort_steps = 6000000,
+                                                                  .threads = threads,
+                                                                  .allocator = &allocator});
+            for (uint32_t i = 0; i < problem.buffer_count; i++)
+                hash = tsw_mix(hash + tsw_plan_offsets(plan)[i]);
+            tsw_plan_destroy(plan);
+        }
+        assert_int_equal(hash, UINT64_C(0x713BD925B837554C));
+        assert_int_equal(count.live, 0);
+    }
+}
+
+typedef struct watcher {
+    int calls, stop_at;
+    tsw_plan_progress last;
+} watcher;
+
+static bool watch(void *context, const tsw_plan_progress *progress) {
+    watcher *w = context;
+    assert_true(w->calls != w->stop_at);
+    assert_true(progress->steps >= w->last.steps);
+    assert_true(!w->last.arena_bytes || progress->arena_bytes <= w->last.arena_bytes);
+    assert_true(!progress->arena_bytes || progress->arena_bytes >= progress->lower_bound_bytes);
+    w->last = *progress;
+    return ++w->calls != w->stop_at;
+}
+
+TEST(progress_is_reported_and_can_cancel) {
+    tsw_problem problem = hard(1);
+    watcher all = {.stop_at = -1};
+    tsw_plan_options options = {
+        .effort_steps = 3000000, .progress = watch, .progress_context = &all};
+    uint64_t arena = arena_of(&problem, options);
+    assert_int_equal(arena, all.last.arena_bytes);
+    assert_true(all.calls > 10 && all.last.steps >= 3000000 - 4 && all.last.steps < 3300000);
+    for (int stop_at = 1; stop_at < 12; stop_at++) {
+        watcher some = {.stop_at = stop_at};
+        options.progress_context = &some;
+        options.threads = 1 + stop_at % 2;
+        tsw_plan *plan;
+        tsw_error error;
+        assert_fails(tsw_plan_create(&problem, &options, &plan, &error), TSW_ERR_CANCELLED,
+                     "cancelled");
+        assert_null(plan);
+    }
+}
+
+TEST(a_time_limit_ends_the_search_with_a_valid_plan) {
+    for (int kind = 0; kind < 4; kind++) {
+        tsw_problem problem = hard(kind);
+        for (tsw_strategy strategy = 0; strategy <= TSW_STRATEGY_QUICK; strategy++)
+            assert_true(arena_of(&problem, (tsw_plan_options){.strategy = strategy,
+                                                              .time_limit_seconds = 1e-9}) >= 4096);
+        assert_true(arena_of(&problem,
+                             (tsw_plan_options){.time_limit_seconds = 0.02, .threads = 6}) >= 4096);
+    }
+    tsw_problem problem = full_arena(buffers, 100, 1, 0);
+    assert_int_equal(arena_of(&problem, (tsw_plan_options){.time_limit_seconds = INFINITY}), 4096);
+}
+
+TEST(bad_options_are_refused) {
+    tsw_problem problem = {0};
+    tsw_plan *plan;
+    tsw_error error;
+    assert_fails(tsw_plan_create(&problem, NULL, NULL, &error), TSW_ERR_ARGUMENT, "out_plan");
+    assert_fails(tsw_plan_create(NULL, NULL, &plan, &error), TSW_ERR_ARGUMENT, "NULL");
+    assert_fails(tsw_plan_create(&problem, &(tsw_plan_options){.strategy = 9}, &plan, &error),
+                 TSW_ERR_ARGUMENT, "strategy 9");
+    assert_fails(
+        tsw_plan_create(&problem, &(tsw_plan_options){.time_limit_seconds = NAN}, &plan, &error),
+        TSW_ERR_ARGUMENT, "time limit");
+}
+
+static tsw_status use_everything(const tsw_allocator *allocator, void *context) {
+    const tsw_problem *problem = context;
+    tsw_plan_options options = {.effort_steps = 400 * problem->buffer_count + 400000,
+                                .allocator = allocator};
+    tsw_plan *plan;
+    uint64_t bound;
+    tsw_status status = tsw_plan_create(problem, &options, &plan, NULL);
+    if (status == TSW_OK)
+        status = tsw_problem_verify(problem, tsw_plan_offsets(plan), 0, allocator, NULL, NULL);
+    if (status == TSW_OK) status = tsw_problem_lower_bound(problem, allocator, &bound, NULL, NULL);
+    tsw_plan_destroy(plan);
+    return status;
+}
+
+TEST(every_allocation_may_fail) {
+    tsw_problem problem = hard(4);
+    buffers[37] = (tsw_buffer){BUFFER(0, 3, 8), INSIDE(0, 8)};
+    buffers[38] = (tsw_buffer){BUFFER(2, 5, 8), INSIDE(0, 12)};
+    problem.buffer_count += 2;
+    fail_each_allocation(use_everything, &problem);
+    problem = scattered(buffers, 700, 3, 60);
+    fail_each_allocation(use_everything, &problem);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(named_strategies_give_the_offsets_of_onert),
+        cmocka_unit_test(first_fit_takes_the_lowest_free_offset_in_large_problems),
+        cmocka_unit_test(the_search_reaches_bounds_that_the_heuristics_miss),
+        cmocka_unit_test(a_misfit_names_the_step_and_the_buffers_alive),
+        cmocka_unit_test(plans_are_the_same_on_every_machine_and_thread_count),
+        cmocka_unit_test(progress_is_reported_and_can_cancel),
+        cmocka_unit_test(a_time_limit_ends_the_search_with_a_valid_plan),
+        cmocka_unit_test(bad_options_are_refused),
+        cmocka_unit_test(every_allocation_may_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
