@@ -6,6 +6,8 @@
 #include "oracle.h"
 #include "support/check.h"
 
+enum { LARGE = 3000 };
+
 // Lower, upper and size.
 #define BUFFER(first, end, bytes) .lower = (first), .upper = (end), .size_bytes = (bytes)
 #define PINNED(at) .placement = TSW_PLACE_PINNED, .offset = (at)
@@ -59,6 +61,25 @@ static inline tsw_problem scattered(tsw_buffer *buffers, uint32_t count, uint64_
         buffers[i] = (tsw_buffer){BUFFER(lower, lower + length, 1 + random_below(&seed, 1 << 16))};
     }
     return (tsw_problem){.buffers = buffers, .buffer_count = count};
+}
+
+// Problems that take every lane, and more than a little effort. `buffers` has room for LARGE.
+static inline tsw_problem hard(tsw_buffer *buffers, int kind) {
+    static tsw_gap gaps[100];
+    tsw_problem problem = kind == 3 ? scattered(buffers, 2200, 5, 200)
+                                    : full_arena(buffers, kind == 4 ? 37 : 300, 7, 20);
+    for (uint32_t i = 0; i < problem.buffer_count; i++) {
+        tsw_buffer *buffer = &buffers[i];
+        if (kind == 1) buffer->alignment = 1 + i % 3;
+        if (kind == 1 && i == 100) *buffer = (tsw_buffer){BUFFER(30000, 600000, 9), PINNED(700)};
+        if ((kind != 2 && kind != 4) || i % 4) continue;
+        gaps[problem.gap_count] =
+            (tsw_gap){buffer->upper - 1, buffer->upper, buffer->size_bytes / 8, buffer->size_bytes};
+        buffer->first_gap = problem.gap_count++;
+        buffer->gap_count = 1;
+    }
+    problem.gaps = gaps;
+    return problem;
 }
 
 #endif

@@ -9,7 +9,7 @@ CAPACITY = 1048576
 
 
 def files(corpus, folder):
-    paths = sorted((corpus / "lifetimes" / folder).glob("*.csv"))
+    paths = sorted((corpus / "lifetimes").glob(f"{folder}/*.csv"))
     assert paths
     return paths
 

@@ -1,9 +1,8 @@
-// Strategies, effort, capacity, progress, threads and allocators.
+// Strategies, effort, capacity and allocators.
 #include <math.h>
 
 #include "plans.h"
 
-enum { LARGE = 3000 };
 static tsw_buffer buffers[LARGE];
 
 static void expect_offsets(const tsw_problem *problem, tsw_strategy strategy,
@@ -106,93 +105,6 @@ TEST(a_misfit_names_the_step_and_the_buffers_alive) {
                   "#285 (286) and 285 more");
 }
 
-// Problems that take every lane, and too long to finish within the effort below.
-static tsw_problem hard(int kind) {
-    static tsw_gap gaps[LARGE];
-    tsw_problem problem = kind == 3 ? scattered(buffers, 2200, 5, 200)
-                                    : full_arena(buffers, kind == 4 ? 37 : 300, 7, 20);
-    for (uint32_t i = 0; i < problem.buffer_count; i++) {
-        tsw_buffer *buffer = &buffers[i];
-        if (kind == 1) buffer->alignment = 1 + i % 3;
-        if (kind == 1 && i == 100) *buffer = (tsw_buffer){BUFFER(30000, 600000, 9), PINNED(700)};
-        if ((kind != 2 && kind != 4) || i % 4) continue;
-        gaps[problem.gap_count] =
-            (tsw_gap){buffer->upper - 1, buffer->upper, buffer->size_bytes / 8, buffer->size_bytes};
-        buffer->first_gap = problem.gap_count++;
-        buffer->gap_count = 1;
-    }
-    problem.gaps = gaps;
-    return problem;
-}
-
-// Any change to the planner's choices changes the hash, and the new one must hold on 32-bit too.
-TEST(plans_are_the_same_on_every_machine_and_thread_count) {
-    for (uint32_t threads = 0; threads < 6; threads += 2 + threads / 2) {
-        counter count = {0, 0, 0};
-        tsw_allocator allocator = counter_allocator(&count);
-        uint64_t hash = 0;
-        for (int kind = 0; kind < 5; kind++) {
-            tsw_problem problem = hard(kind);
-            tsw_plan *plan = plan_of(&problem, (tsw_plan_options){.effort_steps = 6000000,
-                                                                  .threads = threads,
-                                                                  .allocator = &allocator});
-            for (uint32_t i = 0; i < problem.buffer_count; i++)
-                hash = tsw_mix(hash + tsw_plan_offsets(plan)[i]);
-            tsw_plan_destroy(plan);
-        }
-        assert_int_equal(hash, UINT64_C(0x713BD925B837554C));
-        assert_int_equal(count.live, 0);
-    }
-}
-
-typedef struct watcher {
-    int calls, stop_at;
-    tsw_plan_progress last;
-} watcher;
-
-static bool watch(void *context, const tsw_plan_progress *progress) {
-    watcher *w = context;
-    assert_true(w->calls != w->stop_at);
-    assert_true(progress->steps >= w->last.steps);
-    assert_true(!w->last.arena_bytes || progress->arena_bytes <= w->last.arena_bytes);
-    assert_true(!progress->arena_bytes || progress->arena_bytes >= progress->lower_bound_bytes);
-    w->last = *progress;
-    return ++w->calls != w->stop_at;
-}
-
-TEST(progress_is_reported_and_can_cancel) {
-    tsw_problem problem = hard(1);
-    watcher all = {.stop_at = -1};
-    tsw_plan_options options = {
-        .effort_steps = 3000000, .progress = watch, .progress_context = &all};
-    uint64_t arena = arena_of(&problem, options);
-    assert_int_equal(arena, all.last.arena_bytes);
-    assert_true(all.calls > 10 && all.last.steps >= 3000000 - 4 && all.last.steps < 3300000);
-    for (int stop_at = 1; stop_at < 12; stop_at++) {
-        watcher some = {.stop_at = stop_at};
-        options.progress_context = &some;
-        options.threads = 1 + stop_at % 2;
-        tsw_plan *plan;
-        tsw_error error;
-        assert_fails(tsw_plan_create(&problem, &options, &plan, &error), TSW_ERR_CANCELLED,
-                     "cancelled");
-        assert_null(plan);
-    }
-}
-
-TEST(a_time_limit_ends_the_search_with_a_valid_plan) {
-    for (int kind = 0; kind < 4; kind++) {
-        tsw_problem problem = hard(kind);
-        for (tsw_strategy strategy = 0; strategy <= TSW_STRATEGY_QUICK; strategy++)
-            assert_true(arena_of(&problem, (tsw_plan_options){.strategy = strategy,
-                                                              .time_limit_seconds = 1e-9}) >= 4096);
-        assert_true(arena_of(&problem,
-                             (tsw_plan_options){.time_limit_seconds = 0.02, .threads = 6}) >= 4096);
-    }
-    tsw_problem problem = full_arena(buffers, 100, 1, 0);
-    assert_int_equal(arena_of(&problem, (tsw_plan_options){.time_limit_seconds = INFINITY}), 4096);
-}
-
 TEST(bad_options_are_refused) {
     tsw_problem problem = {0};
     tsw_plan *plan;
@@ -221,7 +133,7 @@ static tsw_status use_everything(const tsw_allocator *allocator, void *context) 
 }
 
 TEST(every_allocation_may_fail) {
-    tsw_problem problem = hard(4);
+    tsw_problem problem = hard(buffers, 4);
     buffers[37] = (tsw_buffer){BUFFER(0, 3, 8), INSIDE(0, 8)};
     buffers[38] = (tsw_buffer){BUFFER(2, 5, 8), INSIDE(0, 12)};
     problem.buffer_count += 2;
@@ -236,9 +148,6 @@ int main(void) {
         cmocka_unit_test(first_fit_takes_the_lowest_free_offset_in_large_problems),
         cmocka_unit_test(the_search_reaches_bounds_that_the_heuristics_miss),
         cmocka_unit_test(a_misfit_names_the_step_and_the_buffers_alive),
-        cmocka_unit_test(plans_are_the_same_on_every_machine_and_thread_count),
-        cmocka_unit_test(progress_is_reported_and_can_cancel),
-        cmocka_unit_test(a_time_limit_ends_the_search_with_a_valid_plan),
         cmocka_unit_test(bad_options_are_refused),
         cmocka_unit_test(every_allocation_may_fail),
     };
