@@ -289,6 +289,14 @@ tsw_op_cost tsw_op_cost_of(const tsw_tflite *model, tsw_kernels kernels, const t
         add_scratch(&cost, 4 * in.rank);
         add_scratch(&cost, 4 * (detail->code == TFL_MIRROR_PAD ? in.rank : second.count));
         break;
+    case TFL_CUSTOM:
+        if (!strcmp(op->type, "TFLite_Detection_PostProcess")) {
+            // Eleven buffers, taken as one. Its inputs are [1, boxes, 4] and [1, boxes, classes].
+            uint64_t most = out.h ? out.h : 10, classes = second.w;
+            uint64_t words = 7 + classes + 3 * most + TSW_MAX(classes, most) + TSW_MIN(in.h, most);
+            add_scratch(&cost, in.h * (1 + 4 * words) + 11 * (uint64_t)TFLM_ALIGNMENT);
+        }
+        break;
     case TFL_ADD_N: add_scratch(&cost, 8 * (uint64_t)op->inputs.count); break;
     case TFL_SVDF:
         add_scratch(&cost, 4 * in.n * second.n);

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from flatbuffers import flexbuffers
 
 from support import micro
 from support.paths import BUILD, CORPUS
@@ -156,6 +157,23 @@ def test_control_flow_is_planned_around_a_tiled_stage(fit):
     assert check_model(fit, control_flow(), effort=3) > 1.5
 
 
+def test_a_detector_with_a_custom_operator(fit):
+    net, y = small_stage("float32")
+    boxes, scores = (net.reshape(net.conv(y, depth, 2, 2), 1, 32, depth) for depth in (4, 3))
+    anchors = net.tensor([32, 4], data=net.rng.uniform(0.1, 0.9, (32, 4)))
+    outputs = [net.tensor(shape) for shape in ([1, 5, 4], [1, 5], [1, 5], [1])]
+    net.op("CUSTOM", [boxes, scores, anchors], outputs, custom="TFLite_Detection_PostProcess")
+    options = {"max_detections": 5, "max_classes_per_detection": 1, "num_classes": 2}
+    options |= {"nms_score_threshold": -9.0, "nms_iou_threshold": 0.9}
+    options |= {f"{axis}_scale": 10.0 for axis in "xywh"}
+    net.graph.operators[-1].customOptions = list(flexbuffers.Dumps(options))
+    original = net.finish(*outputs)
+    result, fitted = fit(original)
+    assert "a guess for custom operators" in result["assumptions"]
+    assert result["arena_bytes"] < result["arena_bytes_before"] / 2
+    assert check_identical(original, fitted, result["arena_estimate_bytes"])
+
+
 def test_views_parts_and_results_share_storage(fit):
     net = Net()
     x = net.input(4096)
@@ -188,6 +206,7 @@ def test_a_budget_gets_the_least_work_or_the_smallest_size(fit, tenstow, tmp_pat
     missed, _ = fit(original, "--budget", "20KiB", status=1)
     assert not missed["fits"]
     assert missed["arena_bytes"] < 1.1 * smallest["arena_bytes"]
+    assert fit(original, "--budget", missed["arena_estimate_bytes"])[0]["fits"]
     arguments = [tmp_path / "in.tflite", "-o", tmp_path / "x", "--effort", 3, "--budget", "20KiB"]
     message = tenstow("fit", *arguments, status=1).stderr
     assert f"smallest arena found is {missed['arena_estimate_bytes']:,} bytes" in message
