@@ -25,6 +25,11 @@ typedef struct header {
     uint32_t tag;
 } header;
 
+typedef struct pages {
+    char *start;
+    size_t bytes;
+} pages;
+
 struct tsw_host_pool {
     tsw_memory memory;
     pthread_mutex_t lock;
@@ -33,54 +38,75 @@ struct tsw_host_pool {
     bool closed;
     size_t live_bytes, spare_bytes, peak_bytes; // Of pages.
     uint32_t spare_count;
-    header *spares[MAX_SPARES];
+    pages spares[MAX_SPARES]; // No two are adjacent.
 };
 
 static header *header_of(const void *block) { return (header *)((char *)block - HEADER_BYTES); }
 
-static header *take_spare(tsw_host_pool *pool, uint32_t index) {
-    header *spare = pool->spares[index];
-    pool->spares[index] = pool->spares[--pool->spare_count];
-    pool->spare_bytes -= spare->mapped_bytes;
-    return spare;
+// Takes up to `bytes` from the start of a spare.
+static pages take_spare(tsw_host_pool *pool, uint32_t index, size_t bytes) {
+    pages *spare = &pool->spares[index], taken = {spare->start, TSW_MIN(bytes, spare->bytes)};
+    *spare = (pages){spare->start + taken.bytes, spare->bytes - taken.bytes};
+    if (!spare->bytes) *spare = pool->spares[--pool->spare_count];
+    pool->spare_bytes -= taken.bytes;
+    return taken;
+}
+
+static void add_spare(tsw_host_pool *pool, pages freed) {
+    for (uint32_t i = pool->spare_count; i-- > 0;) {
+        pages other = pool->spares[i];
+        if (other.start + other.bytes != freed.start && freed.start + freed.bytes != other.start)
+            continue;
+        take_spare(pool, i, other.bytes);
+        freed = (pages){TSW_MIN(freed.start, other.start), freed.bytes + other.bytes};
+    }
+    if (pool->spare_count == MAX_SPARES) {
+        munmap(freed.start, freed.bytes);
+        return;
+    }
+    pool->spares[pool->spare_count++] = freed;
+    pool->spare_bytes += freed.bytes;
+}
+
+// The smallest spare that has `bytes`, or else the largest. There must be one.
+static uint32_t best_spare(const tsw_host_pool *pool, size_t bytes) {
+    uint32_t best = 0;
+    for (uint32_t i = 1; i < pool->spare_count; i++) {
+        size_t found = pool->spares[i].bytes, so_far = pool->spares[best].bytes;
+        if (so_far < bytes ? found > so_far : found >= bytes && found < so_far) best = i;
+    }
+    return best;
 }
 
 static void shed_spares(tsw_host_pool *pool, uint64_t kept_bytes) {
     while (pool->spare_bytes > kept_bytes) {
-        header *spare = take_spare(pool, 0);
-        munmap(spare, spare->mapped_bytes);
+        size_t excess = (size_t)tsw_round_up(pool->spare_bytes - kept_bytes, pool->page_bytes);
+        pages shed = take_spare(pool, best_spare(pool, 0), excess);
+        munmap(shed.start, shed.bytes);
     }
 }
 
-static size_t distance(size_t a, size_t b) { return a > b ? a - b : b - a; }
-
-// Touching a new page costs more than most operators spend on it, so this prefers a spare of the
-// right size, and resizes the nearest before it lets one go.
-static header *take_pages(tsw_host_pool *pool, size_t bytes) {
-    uint32_t nearest = 0;
-    for (uint32_t i = 1; i < pool->spare_count; i++)
-        if (distance(pool->spares[i]->mapped_bytes, bytes) <=
-            distance(pool->spares[nearest]->mapped_bytes, bytes))
-            nearest = i;
-    size_t peak = TSW_MAX(pool->peak_bytes, pool->live_bytes + bytes);
-    size_t room = peak - pool->live_bytes - bytes;
-    header *head = NULL;
-    if (pool->spare_count &&
-        (pool->spares[nearest]->mapped_bytes == bytes || pool->spare_bytes > room))
-        head = take_spare(pool, nearest);
-    shed_spares(pool, room);
-
-    if (!head || head->mapped_bytes != bytes) {
-        void *pages =
-            head ? mremap(head, head->mapped_bytes, bytes, MREMAP_MAYMOVE)
-                 : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (pages == MAP_FAILED) {
-            if (head) munmap(head, head->mapped_bytes);
-            return NULL;
-        }
-        if (bytes >= HUGE_PAGE_BYTES) madvise(pages, bytes, MADV_HUGEPAGE);
-        head = pages;
+// Grows `start`, which may be empty, to `bytes`. NULL when out of memory, and `start` is then gone.
+static char *grow(pages start, size_t bytes) {
+    void *grown =
+        start.bytes ? mremap(start.start, start.bytes, bytes, MREMAP_MAYMOVE) : MAP_FAILED;
+    if (grown == MAP_FAILED) {
+        // Spares that were joined may be two mappings to the system, which will not move them.
+        if (start.bytes) munmap(start.start, start.bytes);
+        grown = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     }
+    if (grown == MAP_FAILED) return NULL;
+    if (bytes >= HUGE_PAGE_BYTES) madvise(grown, bytes, MADV_HUGEPAGE);
+    return grown;
+}
+
+// Touching a new page costs more than most operators spend on it, so this uses spare ones first.
+static header *take_pages(tsw_host_pool *pool, size_t bytes) {
+    pages taken = pool->spare_count ? take_spare(pool, best_spare(pool, bytes), bytes) : (pages){0};
+    size_t peak = TSW_MAX(pool->peak_bytes, pool->live_bytes + bytes);
+    shed_spares(pool, peak - pool->live_bytes - bytes);
+    header *head = (header *)(taken.bytes == bytes ? taken.start : grow(taken, bytes));
+    if (!head) return NULL;
     *head = (header){.mapped_bytes = bytes};
     pool->live_bytes += bytes;
     pool->peak_bytes = peak;
@@ -132,14 +158,10 @@ void tsw_block_release(void *block) {
     tsw_host_pool *pool = head->pool;
     pthread_mutex_lock(&pool->lock);
     pool->live_bytes -= head->mapped_bytes;
-    if (head->start) {
+    if (head->start)
         tsw_free(&pool->memory.allocator, head->start);
-    } else if (pool->spare_count == MAX_SPARES) {
-        munmap(head, head->mapped_bytes);
-    } else {
-        pool->spares[pool->spare_count++] = head;
-        pool->spare_bytes += head->mapped_bytes;
-    }
+    else
+        add_spare(pool, (pages){(char *)head, head->mapped_bytes});
     drop_user(pool);
 }
 
