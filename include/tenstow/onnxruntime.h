@@ -15,8 +15,8 @@ typedef struct tsw_ort_options {
     // that the system's library search.
     const char *library;
     const tsw_allocator *allocator;
-    // By default large weights stay in the mapped file, and once that is changed in place every
-    // run fails with TSW_ERR_IO.
+    // By default the weights of a model with 1 MiB of them stay in the mapped file, and once that
+    // is changed in place every run fails with TSW_ERR_IO.
     bool copy_weights;
 } tsw_ort_options;
 

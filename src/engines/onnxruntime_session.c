@@ -101,8 +101,12 @@ static tsw_status load_stub(tsw_ort_session *self, const tsw_ort_model *model,
 
 tsw_status tsw_ort_session_load(tsw_ort_session *session, const tsw_ort_model *model,
                                 const tsw_ort_settings *settings, tsw_error *error) {
-    enum { MAX_THREADS = 1024 };
-    const tsw_ort_options *options = &settings->options;
+    enum { MAX_THREADS = 1024, WORTH_MAPPING_BYTES = 1 << 20 };
+    // Watching a mapped file takes two system calls a run, which a small model would feel.
+    tsw_ort_settings chosen = *settings;
+    chosen.options.copy_weights |=
+        tsw_onnx_get_info(model->onnx)->weight_bytes < WORTH_MAPPING_BYTES;
+    const tsw_ort_options *options = &chosen.options;
     if (options->threads > MAX_THREADS)
         return TSW_FAIL(error, TSW_ERR_LIMIT, "%" PRIu32 " threads are more than the limit of %d",
                         options->threads, MAX_THREADS);
@@ -126,7 +130,7 @@ tsw_status tsw_ort_session_load(tsw_ort_session *session, const tsw_ort_model *m
     OrtSessionOptions *theirs = NULL;
     tsw_file *files = TSW_NEW(options->allocator, tsw_file, stub->file_count + 1);
     tsw_status status = files ? TSW_ORT(CreateSessionOptions(&theirs)) : tsw_no_memory(error);
-    if (status == TSW_OK) status = load_stub(session, model, stub, settings, files, theirs, error);
+    if (status == TSW_OK) status = load_stub(session, model, stub, &chosen, files, theirs, error);
     api->ReleaseSessionOptions(theirs);
     for (uint32_t i = 0; files && i < stub->file_count; i++) tsw_file_close(&files[i]);
     tsw_free(options->allocator, files);

@@ -9,14 +9,14 @@ import pytest
 
 from support.runners import Plain, RunnerError, assert_identical, save_model, seeded
 
-X = seeded(256, 256, seed=1)
+X = seeded(512, 512, seed=1)
 
 
 @pytest.fixture(params=["inside", "external"])
 def saved(request, tmp_path):
     """A model whose weight is read on every run, and the file that holds the weight."""
-    text = "m (float[256, 256] x) => (float[256, 256] y) { y = Add(x, w) }"
-    path = save_model(tmp_path / "m.onnx", text, w=seeded(256, 256))
+    text = "m (float[512, 512] x) => (float[512, 512] y) { y = Add(x, w) }"
+    path = save_model(tmp_path / "m.onnx", text, w=seeded(512, 512))
     if request.param == "inside":
         return path, path
     onnx.save(onnx.load(path), path, save_as_external_data=True, location="w.bin")
@@ -44,7 +44,7 @@ def is_mapped(tool, path):
 @pytest.mark.parametrize("copy", [False, True])
 def test_a_file_changed_in_place(tool, saved, change, copy):
     path, weights = saved
-    runner, expected = tool.open(path, copy_weights=copy), [X + seeded(256, 256)]
+    runner, expected = tool.open(path, copy_weights=copy), [X + seeded(512, 512)]
     assert_identical(runner.run(x=X), expected)
     assert is_mapped(tool, weights) != copy
     change(weights)
@@ -54,6 +54,14 @@ def test_a_file_changed_in_place(tool, saved, change, copy):
         else:
             with pytest.raises(RunnerError, match=f"{weights.name} was changed after"):
                 runner.run()
+
+
+def test_a_small_model_does_not_depend_on_its_file(tool, tmp_path):
+    text = "m (float[200, 512] x) => (float[200, 512] y) { y = Add(x, w) }"
+    path = save_model(tmp_path / "m.onnx", text, w=X[:200])
+    runner = tool.open(path)
+    overwrite(path)
+    assert_identical(runner.run(x=X[:200]), [2 * X[:200]])
 
 
 def test_a_file_may_be_linked_renamed_replaced_or_deleted(tool, saved, tmp_path):
@@ -68,7 +76,7 @@ def test_a_file_may_be_linked_renamed_replaced_or_deleted(tool, saved, tmp_path)
         (tmp_path / "link").unlink,
     ]:
         change()
-        assert_identical(runner.run(x=X), [X + seeded(256, 256)])
+        assert_identical(runner.run(x=X), [X + seeded(512, 512)])
 
 
 @pytest.mark.parametrize("copy", [False, True])
@@ -80,7 +88,7 @@ def test_the_layout_of_hugging_faces_cache(tool, saved, tmp_path, copy):
         shutil.move(file, blobs / str(number))
         (snapshot / file.name).symlink_to(f"../../blobs/{number}")
     runner = tool.open(snapshot / "m.onnx", copy_weights=copy)
-    assert_identical(runner.run(x=X), [X + seeded(256, 256)])
+    assert_identical(runner.run(x=X), [X + seeded(512, 512)])
 
 
 def test_external_data_cannot_climb_out_of_the_folder(tool, tmp_path):
@@ -95,7 +103,7 @@ def test_external_data_cannot_climb_out_of_the_folder(tool, tmp_path):
 @pytest.mark.parametrize("external", [False, True])
 @pytest.mark.parametrize("copy", [False, True])
 def test_weights_in_branches_and_constants(tool, tmp_path, external, copy):
-    text = """m (float[256, 256] x, bool c) => (float[256, 256] y) {
+    text = """m (float[512, 512] x, bool c) => (float[512, 512] y) {
         k = Constant<value = float {0}>()
         z = If(c) <then_branch = a () => (t) { t = Add(x, u) },
                    else_branch = b () => (e) { e = Sub(x, v) }>
@@ -103,7 +111,7 @@ def test_weights_in_branches_and_constants(tool, tmp_path, external, copy):
     }"""
     model = onnx.load(save_model(tmp_path / "m.onnx", text))
     constant, branch, _ = model.graph.node
-    constant.attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(seeded(256, 256)))
+    constant.attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(seeded(512, 512)))
     for attribute, name in zip(branch.attribute, "uv", strict=True):
         attribute.g.initializer.append(onnx.numpy_helper.from_array(X * ord(name), name))
     path = tmp_path / "nested.onnx"
@@ -115,7 +123,7 @@ def test_weights_in_branches_and_constants(tool, tmp_path, external, copy):
 
 @pytest.mark.parametrize("padding", range(4))
 def test_weights_at_any_offset(tool, tmp_path, padding):
-    text = """m (float[1, 16, 32, 32] x) => (float[?, ?, ?, ?] y) {
+    text = """m (float[1, 16, 96, 96] x) => (float[?, ?, ?, ?] y) {
         c = Conv<pads = [2, 2, 2, 2]>(x, filter)
         a = Add(c, bias)
         p = Pow(a, powers)
@@ -124,14 +132,14 @@ def test_weights_at_any_offset(tool, tmp_path, padding):
     }"""
     weights = {
         "filter": seeded(16, 16, 5, 5),
-        "bias": seeded(16, 32, 32),
-        "powers": np.full((16, 32, 32), 2, np.float32),
-        "columns": seeded(16, 32, 32),
+        "bias": seeded(16, 96, 96),
+        "powers": np.full((16, 96, 96), 2, np.float32),
+        "columns": seeded(16, 96, 96),
     }
     path = save_model(
         tmp_path / "m.onnx", text.replace("m (", "m" * (padding + 1) + " ("), **weights
     )
-    x = seeded(1, 16, 32, 32)
+    x = seeded(1, 16, 96, 96)
     assert_identical(tool.open(path).run(x=x), Plain(path).run(x=x))
 
 
