@@ -30,6 +30,12 @@ endfunction()
 if(DEFINED ENV{CONDA_PREFIX} AND NOT CMAKE_CROSSCOMPILING)
   list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX})
 endif()
+if(SKBUILD)
+  # pip may be running in a conda environment that is not active, or in a venv made from one.
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(sys.base_prefix, end='')"
+                  OUTPUT_VARIABLE python_prefix)
+  list(APPEND CMAKE_PREFIX_PATH ${python_prefix})
+endif()
 set(tenstow_includes "")
 set(tenstow_libraries m)
 

@@ -60,8 +60,7 @@ def main() -> None:
         similarity = vectors @ vectors[index]
         similarity[index] = -np.inf
         print(f"{similarity.max():.3f}\t{line}\t{lines[similarity.argmax()]}")
-    stats = runner.stats
-    print(f"arena {stats.arena_bytes:,} bytes, {stats.slice_rows} rows a slice", file=sys.stderr)
+    print(f"{runner.stats.slice_rows} lines a slice within {arguments.budget}", file=sys.stderr)
 
 
 if __name__ == "__main__":
