@@ -13,6 +13,10 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from c cimport *
 
+# Neither posix.time in Cython 3.1 nor the limited API of Python 3.13 includes it.
+cdef extern from "<time.h>":
+    pass
+
 cdef extern from "Python.h" nogil:
     unsigned long PyThread_get_thread_ident()
     void *PyThread_allocate_lock()
