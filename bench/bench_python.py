@@ -46,7 +46,9 @@ def quietly(*command: object) -> Call:
 
 
 def small(folder: Path) -> None:
-    three = "m (float[n, 16] x) => (float[n, 16] y) { a = MatMul(x, w) b = Tanh(a) y = MatMul(b, w) }"
+    three = (
+        "m (float[n, 16] x) => (float[n, 16] y) { a = MatMul(x, w) b = Tanh(a) y = MatMul(b, w) }"
+    )
     tiny = save_model(folder / "tiny.onnx", three, w=seeded(16, 16))
     (folder / "voice.onnx").write_bytes(voice_detector().SerializeToString())
     voice = {"input": seeded(1, 64), "state": seeded(2, 1, 32)}
@@ -111,7 +113,9 @@ def plan(folder: Path) -> None:
     problems["training loop"] = lifetimes.training_loop(10_000, seed)
     for path in CORPUS.glob("lifetimes/large/bert_large*"):
         problems["bert_large (10,744)"] = lifetimes.read(path)
-    print("\n10,000 buffers, both defaults: wall ms, and % above the bound. OmniMalloc uses every core.")
+    print(
+        "\n10,000 buffers, both defaults: wall ms, and % above the bound. OmniMalloc uses every core."
+    )
     print(f"{'':30}{'omnimalloc':>18}{'tenstow':>18}{'faster':>9}")
     for name, rows in problems.items():
         allocations = tuple(

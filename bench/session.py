@@ -30,7 +30,9 @@ def open_session(engine: str, model: str, threads: int, split: str | None) -> An
 
 def main(engine: str, model: str, threads: str, *options: str) -> None:
     interpreter = status_bytes("VmRSS")
-    session = open_session(engine, model, int(threads), "batch" if "split=batch" in options else None)
+    session = open_session(
+        engine, model, int(threads), "batch" if "split=batch" in options else None
+    )
     if "trim" in options:
         ctypes.CDLL(None).malloc_trim(0)
     result: dict[str, float] = {"load_peak": status_bytes("VmHWM") - interpreter}

@@ -18,7 +18,8 @@ def as_array(value: Any, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
     if isinstance(value, bytes):
         return np.frombuffer(value, np.uint8)
     found = np.asarray(value)
-    if dtype is None or type(value) not in (list, tuple, range, int, float, bool):
+    untyped = type(value) in (list, tuple, range, int, float, bool) and found.dtype.kind in "biuf"
+    if dtype is None or not untyped:
         return found
     with np.errstate(invalid="ignore"):
         wanted = found.astype(dtype)

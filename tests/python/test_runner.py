@@ -84,7 +84,10 @@ def test_an_output_can_be_the_next_input(open_model):
 
 class OnlyDLPack:
     def __init__(self, source):
-        self.__dlpack__, self.__dlpack_device__ = source.__dlpack__, source.__dlpack_device__
+        self.source = source
+
+    def __dlpack__(self, **options):
+        return self.source.__dlpack__(**options)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, memoryview, OnlyDLPack])
@@ -155,6 +158,7 @@ def test_mistakes_are_named_and_leave_it_usable(encoder):
         (None, good | {3: ids}, TypeError, "expected a str"),
         (None, good | {"ids": ids * 1.0}, ValueError, "ids.*float64"),
         (None, good | {"ids": [[0.5] * 5] * 2}, ValueError, '"ids": its values do not fit int64'),
+        (None, good | {"ids": [[None] * 5] * 2}, ValueError, '"ids": .* object'),
         (None, good | {"ids": None}, ValueError, '"ids": .* object'),
         (None, good | {"ids": ids.astype(str)}, ValueError, '"ids": .*U'),
         (None, good | {"ids": ids.reshape([1] * 8 + [10])}, ValueError, '"ids": .*9'),
