@@ -55,9 +55,9 @@ static bool run_heuristics(tsw_packer *packer, tsw_strategy strategy, tsw_standi
     if (few && !first_fit(packer, TSW_BY_SIZE, standing, meter)) return false;
     if (!skyline(packer, standing)) return false;
     if (!meter->deadline && standing->arena <= TSW_MOST_BYTES) {
-        // A pass of first fit costs about this much, and one that is cut short gives nothing.
-        uint64_t pass = (uint64_t)model->piece_count * 8 << packer->space.shift;
-        if (pass > TSW_FULL_EFFORT || tsw_is_close_enough(model, standing)) return true;
+        // A pass of first fit that is cut short gives nothing.
+        if (tsw_space_pass_steps(model) > TSW_FULL_EFFORT || tsw_is_close_enough(model, standing))
+            return true;
         tsw_meter_set_limit(meter, TSW_FULL_EFFORT);
     }
     // Which of two shapes can hook under the other depends on which comes first.

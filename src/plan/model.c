@@ -178,6 +178,7 @@ static tsw_status make_items(builder *b, tsw_keyed *roots, uint64_t *offsets) {
     tsw_model *model = b->model;
     uint32_t count = order_roots(b, roots);
     for (uint32_t i = 0; i < count; i++) {
+        if (i + 8 < count) __builtin_prefetch(&b->input->problem->buffers[roots[i + 8].index]);
         tsw_item *item = &model->items[model->item_count];
         uint32_t culprit = item->buffer = roots[i].index;
         tsw_status status = shape_item(b, item, &culprit);

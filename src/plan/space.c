@@ -15,12 +15,19 @@ typedef struct tsw_cursor {
     const tsw_piece *at, *end, *piece;
 } cursor;
 
-bool tsw_space_init(tsw_space *space, const tsw_model *model, const tsw_allocator *allocator) {
-    *space = (tsw_space){.model = model, .allocator = allocator, .shift = 3};
+// Longer blocks have longer lists, and shorter ones put a piece in more of them.
+static uint32_t block_shift(const tsw_model *model) {
+    uint32_t shift = 3;
+    while ((uint64_t)model->piece_count << 2 * shift < 8 * model->spanned) shift++;
+    return shift;
+}
 
-    // Longer blocks have longer lists, and shorter ones put a piece in more of them.
-    uint64_t length = model->spanned / model->piece_count;
-    while (UINT64_C(1) << 2 * space->shift < 8 * length) space->shift++;
+uint64_t tsw_space_pass_steps(const tsw_model *model) {
+    return (uint64_t)model->piece_count * 8 << block_shift(model);
+}
+
+bool tsw_space_init(tsw_space *space, const tsw_model *model, const tsw_allocator *allocator) {
+    *space = (tsw_space){.model = model, .allocator = allocator, .shift = block_shift(model)};
     space->block_count = (model->section_count >> space->shift) + 1;
     space->blocks = TSW_NEW(allocator, block, space->block_count);
     if (!space->blocks) return false;

@@ -22,6 +22,9 @@ bool tsw_space_take(tsw_space *space, const tsw_item *item, uint64_t offset);
 // As with tsw_item_lift, the item may not end within TSW_MOST_BYTES at the offset found.
 bool tsw_space_find(tsw_space *space, const tsw_item *item, uint64_t *out_offset);
 
+// Roughly the work of finding a place for every item.
+uint64_t tsw_space_pass_steps(const tsw_model *model);
+
 void tsw_space_clear(tsw_space *space);
 void tsw_space_release(tsw_space *space);
 

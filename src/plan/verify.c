@@ -9,6 +9,7 @@
 
 // Holds are ranked by address, and each leaf of the tree has a bit for each of this many ranks.
 enum { LEAF_RANKS = 32 };
+enum { LOOK_AHEAD = 4 };
 
 // Of the live holds below a node. Holds and families count from 1 here, so that zero is "none".
 typedef struct node {
@@ -112,6 +113,12 @@ static tsw_status check_overlaps(sweep *s, const uint64_t *offsets, tsw_error *e
 
     const tsw_keyed *ended = s->ends;
     for (uint32_t i = 0; i < s->count; i++) {
+        // Rows in no order of time would otherwise wait on memory three times each.
+        if (i + 2 * LOOK_AHEAD < s->count) {
+            __builtin_prefetch(&s->holds[s->starts[i + 2 * LOOK_AHEAD].index]);
+            __builtin_prefetch(&s->ranks[s->starts[i + 2 * LOOK_AHEAD].index]);
+            __builtin_prefetch(&s->ranked[s->ranks[s->starts[i + LOOK_AHEAD].index]]);
+        }
         for (; ended->key <= s->starts[i].key; ended++) toggle(s, ended->index);
         uint32_t hold = s->starts[i].index, other = find_overlap(s, hold);
         if (other) {

@@ -19,13 +19,16 @@ static uint64_t choose_effort(const tsw_model *model, const tsw_plan_options *op
     if (options->time_limit_seconds > 0) return UINT64_MAX / 2;
     if (standing->capacity) return CAPACITY_EFFORT;
     if (tsw_is_close_enough(model, standing)) return 0;
+    uint64_t gap = standing->arena - standing->bound;
     uint64_t effort = model->item_count <= SMALL_ITEMS ? SMALL_EFFORT : 0;
     // Padding alone may explain the gap, and then there is little to gain.
-    if (standing->arena - standing->bound < model->grain) effort /= 8;
-    effort += TSW_MAX(200 * (uint64_t)model->item_count, 6 * model->spanned);
+    if (gap < model->grain) effort /= 8;
+    // A near miss is usually the fault of a few items, which a few passes find.
+    uint64_t each = gap <= standing->bound / 1024 ? 800 : 200;
+    effort += TSW_MAX(each * model->item_count, 6 * model->spanned);
     effort = TSW_MIN(effort, TSW_FULL_EFFORT - TSW_MIN(spent, TSW_FULL_EFFORT));
-    // A lane needs a few passes of first fit to get anywhere.
-    return effort > 3 * spent ? effort : 0;
+    // A lane needs two passes of first fit to get anywhere.
+    return effort > 2 * tsw_space_pass_steps(model) ? effort : 0;
 }
 
 // Whether the exact search can add a floor to the padded sizes of a section within 64 bits.
