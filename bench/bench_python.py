@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,7 @@ def small(folder: Path) -> None:
     ]
     print(f"\n{'A run on one thread, µs':30}{'onnxruntime':>12}{'tenstow':>12}{'ratio':>8}")
 
-    def run_each(engine: Any, feeds: list[Inputs]) -> None:
+    def run_each(engine: Any, feeds: Sequence[Inputs]) -> None:
         for feed in feeds:
             engine.run(None, feed)
 
@@ -113,9 +113,8 @@ def plan(folder: Path) -> None:
     problems["training loop"] = lifetimes.training_loop(10_000, seed)
     for path in CORPUS.glob("lifetimes/large/bert_large*"):
         problems["bert_large (10,744)"] = lifetimes.read(path)
-    print(
-        "\n10,000 buffers, both defaults: wall ms, and % above the bound. OmniMalloc uses every core."
-    )
+    print("\n10,000 buffers, both defaults: wall ms and % above the bound")
+    print("OmniMalloc uses every core, and making its Allocation objects is not timed.")
     print(f"{'':30}{'omnimalloc':>18}{'tenstow':>18}{'faster':>9}")
     for name, rows in problems.items():
         allocations = tuple(
