@@ -247,7 +247,7 @@ static void make_whole(tiler *t, uint32_t value) {
 static void run(tiler *t, uint32_t index, int32_t begin, int32_t end) {
     const tsw_layer *layer = &t->net->layers[index];
     tsw_ids sources = layer->op.inputs;
-    uint32_t result = layer->op.outputs.ids[0], inputs[TSW_MAX_CONCAT_INPUTS];
+    uint32_t result = layer->op.outputs.ids[0], inputs[TSW_MAX_CONCAT_INPUTS] = {0};
 
     t->layer = index;
     tsw_strip s = tsw_strip_of(layer, begin, end, flags_of(t) & TSW_PAD_FIRST);

@@ -8,7 +8,7 @@ enum { MOST = 96, SHARE = TSW_SHARE_ALL | TSW_SHARE_IO | TSW_REUSE_INPUTS };
 
 #define IDS(...) ((tsw_ids){(uint32_t[]){__VA_ARGS__}, TSW_LENGTH(((uint32_t[]){__VA_ARGS__}))})
 #define OP(how, in, out)                                                                           \
-    { .type = "op", .kind = TSW_OP_##how, .inputs = in, .outputs = out }
+    { .type = "op", .kind = TSW_OP_##how, .inputs = (in), .outputs = (out) }
 
 typedef struct example {
     tsw_value values[MOST];
