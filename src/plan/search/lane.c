@@ -47,8 +47,13 @@ static void choose_target(tsw_lane *lane) {
     if (lane->method == TSW_AT_GOAL) {
         // Once the first bound has been refuted, the next byte up is no likelier than any other.
         bool refuted = lane->out_of_reach || standing->bound > lane->model->bound;
-        if (lane->target < low || lane->target >= standing->arena)
-            lane->target = refuted && !standing->capacity ? low + gap / 2 / granule * granule : low;
+        if (lane->target >= low && lane->target < standing->arena) return;
+        lane->target = low;
+        if (standing->capacity) return;
+        if (refuted) lane->target += gap / 2 / granule * granule;
+        // The last bytes of padding depend on what lies at the very top, so they are left for last.
+        uint64_t whole = tsw_round_up(lane->target, lane->model->grain);
+        if (whole < standing->arena) lane->target = whole;
         return;
     }
     bool met = lane->target >= standing->arena || lane->target < low;
@@ -97,16 +102,32 @@ static void move_item(tsw_keyed *order, uint32_t from, uint32_t to) {
     order[to] = moved;
 }
 
-// Moves one item elsewhere in the order, most often one that ended above the goal to an earlier
-// place, and keeps the move unless it leaves more bytes above the goal.
+// Most often moves an item that ended above the goal to an earlier place, or one that is alive with
+// it to any place.
+static uint32_t choose_move(tsw_lane *lane, uint32_t *out_to) {
+    const tsw_keyed *order = lane->packer.order;
+    const tsw_item *items = lane->model->items;
+    uint32_t count = lane->model->item_count, from = tsw_random_below(&lane->random, count);
+    for (uint32_t tries = tsw_random_below(&lane->random, 4) ? count : 0; tries && !order[from].key;
+         tries--)
+        from = from ? from - 1 : count - 1;
+    bool itself = order[from].key && tsw_random_below(&lane->random, 2);
+    *out_to = tsw_random_below(&lane->random, itself ? from + 1 : count);
+    const tsw_item *culprit = &items[order[from].index];
+    for (uint32_t tries = itself ? 0 : count; tries; tries--) {
+        uint32_t place = tsw_random_below(&lane->random, count);
+        const tsw_item *item = &items[order[place].index];
+        if (item->first <= culprit->last && culprit->first <= item->last) return place;
+    }
+    return from;
+}
+
+// Moves one item in the order, and keeps the move unless it leaves more bytes above the goal.
 static tsw_outcome reorder(tsw_lane *lane) {
     const tsw_model *model = lane->model;
-    tsw_keyed *order = lane->packer.order; // Each key is that item's bytes above the goal.
-    uint32_t count = model->item_count, from = (uint32_t)(tsw_random(&lane->random) % count);
-    uint64_t draw = tsw_random(&lane->random), goal = tsw_standing_goal(&lane->standing);
-    for (uint32_t tries = draw % 4 ? count : 0; tries && !order[from].key; tries--)
-        from = from ? from - 1 : count - 1;
-    uint32_t to = (uint32_t)(draw >> 32) % (order[from].key ? from + 1 : count);
+    tsw_keyed *order = lane->packer.order; // Each key says whether that item ends above the goal.
+    uint32_t count = model->item_count, to, from = choose_move(lane, &to);
+    uint64_t goal = tsw_standing_goal(&lane->standing);
     move_item(order, from, to);
     tsw_outcome outcome = tsw_packer_run(&lane->packer, NULL, TSW_MOST_BYTES, &lane->meter);
     uint64_t excess = outcome == TSW_FOUND ? 0 : UINT64_MAX;
@@ -118,7 +139,7 @@ static tsw_outcome reorder(tsw_lane *lane) {
     if (lane->excess && excess > lane->excess) {
         move_item(order, to, from);
         // Lowering the bar lets the order drift out of a dead end.
-        lane->excess += lane->excess / 64;
+        lane->excess += lane->excess / 16 + 1;
     } else if (outcome == TSW_FOUND) {
         lane->excess = excess;
         for (uint32_t i = 0; i < count; i++)
@@ -151,9 +172,7 @@ static tsw_outcome boost(tsw_lane *lane) {
     for (uint32_t i = 0; i < count; i++) {
         uint32_t tall = tall_before[items[i].last + 1] - tall_before[items[i].first];
         lane->boosts[i] -= lane->boosts[i] / 16;
-        if (tall)
-            lane->boosts[i] +=
-                (uint32_t)(tsw_random(&lane->random) >> 32) % 16 + tsw_log2(tall) / 32;
+        if (tall) lane->boosts[i] += tsw_random_below(&lane->random, 16) + tsw_log2(tall) / 32;
     }
     return TSW_FOUND;
 }

@@ -40,10 +40,6 @@ struct tsw_search {
     uint64_t random;
 };
 
-static uint32_t random_below(tsw_search *search, uint32_t limit) {
-    return (uint32_t)((tsw_random(&search->random) >> 32) * limit >> 32);
-}
-
 // Numbers the sections anew for the chosen items alone, and lists the bricks in order.
 static void make_bricks(tsw_search *search, const bool *chosen, uint32_t *marks, tsw_keyed *keys) {
     enum { STARTS = 1, ENDS = 2 };
@@ -155,7 +151,7 @@ static uint64_t padded_size(const tsw_search *search, const tsw_brick *brick) {
 }
 
 static uint64_t random_height(tsw_search *search, uint64_t limit) {
-    return in_4096ths(limit, random_below(search, 4096));
+    return in_4096ths(limit, tsw_random_below(&search->random, 4096));
 }
 
 static uint64_t area_of(const tsw_descent *d, const tsw_brick *brick) {
@@ -170,7 +166,7 @@ static void rebuild_floor(tsw_search *search) {
     layout *kept = &search->kept;
     uint64_t cut = random_height(search, kept->conflict_floor);
 
-    uint32_t reach = random_below(search, REACH);
+    uint32_t reach = tsw_random_below(&search->random, REACH);
     for (uint32_t at = 0; at <= d->section_count; at++) {
         tsw_section *s = &d->sections[at];
         // `inside` holds the height above which bricks come out.
@@ -211,7 +207,7 @@ static bool try_glue(tsw_search *search, uint32_t host, uint32_t part, uint32_t 
     bool on_top = a->first == b->first;
     if (on_top ? a->last != b->last || b->highest < a->size : a->size != b->size) return false;
     if (host == part || !is_unplaced(d, part) || b->item->period != search->model->grain ||
-        (!on_top && random_below(search, ALWAYS) >= chain_odds))
+        (!on_top && tsw_random_below(&search->random, ALWAYS) >= chain_odds))
         return false;
     b->host = host;
     b->offset = on_top ? a->size : 0;
@@ -257,10 +253,12 @@ static void prepare_bricks(tsw_search *search, bool may_glue) {
     search->glued_count = 0;
     // A first descent glues all that it can. Later ones vary, in case that was the mistake.
     static const uint8_t chain_odds[] = {ALWAYS, ALWAYS, ALWAYS, ALWAYS - 2, ALWAYS - 2, 0, 0};
-    uint32_t style = search->descents ? random_below(search, sizeof chain_odds + 1) : 0;
+    uint32_t style =
+        search->descents ? tsw_random_below(&search->random, sizeof chain_odds + 1) : 0;
     if (may_glue && style < sizeof chain_odds) glue_bricks(search, chain_odds[style]);
-    uint32_t size_weight = random_below(search, 160);
-    uint32_t pressure_weight = random_below(search, 2) * random_below(search, 40);
+    uint32_t size_weight = tsw_random_below(&search->random, 160);
+    uint32_t pressure_weight =
+        tsw_random_below(&search->random, 2) * tsw_random_below(&search->random, 40);
     for (uint32_t i = 0; i < d->brick_count; i++) {
         if (!is_unplaced(d, i)) continue;
         tsw_brick *brick = &d->bricks[i];
@@ -270,7 +268,7 @@ static void prepare_bricks(tsw_search *search, bool may_glue) {
                               ((uint64_t)brick->first << 32 | brick->last));
         brick->urgency = 1 + tsw_log2(brick->urgency) + tsw_log2(brick->size) * size_weight / 256 +
                          item->pressure * pressure_weight / TSW_LOG2_ONE +
-                         random_below(search, TSW_LOG2_ONE / 3);
+                         tsw_random_below(&search->random, TSW_LOG2_ONE / 3);
         d->sections[brick->first].opening += brick->hash;
         d->sections[brick->first].need += brick->size;
         d->sections[brick->last].closing += brick->size;
@@ -355,11 +353,13 @@ tsw_outcome tsw_search_run(tsw_search *search, uint64_t capacity, tsw_meter *met
     bool proving = search->stalled > stall_limit && start_over(search);
     rebuild_floor(search);
     prepare_bricks(search, !proving);
+    for (uint32_t at = 0; at < d->section_count; at++)
+        if (d->sections[at].need - d->sections[at].floor > d->ceiling) return TSW_EXHAUSTED;
     // Between half and all of the room above the bound is released only as the floor rises.
     uint32_t spare = share_of_ceiling(d, d->ceiling - TSW_MIN(model->bound, d->ceiling), 16);
-    d->thrift =
-        proving ? 0
-                : spare * (2048 + random_below(search, 2048)) / share_of_ceiling(d, d->ceiling, 16);
+    d->thrift = proving ? 0
+                        : spare * (2048 + tsw_random_below(&search->random, 2048)) /
+                              share_of_ceiling(d, d->ceiling, 16);
     bool complete = !search->kept.count && !search->glued_count && !d->thrift;
 
     // The fewer the bricks, the likelier a proof.
@@ -367,6 +367,8 @@ tsw_outcome tsw_search_run(tsw_search *search, uint64_t capacity, tsw_meter *met
     search->descents++;
     tsw_outcome outcome = tsw_descend(d, patience, meter);
     keep_placed(search);
+    meter->steps += d->work;
+    d->work = 0;
     if (outcome == TSW_FOUND) {
         search->kept.conflict_floor = 0;
         for (uint32_t i = 0; i < d->brick_count; i++)

@@ -6,6 +6,10 @@
 #include "plan/meter.h"
 #include "plan/model.h"
 
+static inline uint32_t tsw_random_below(uint64_t *state, uint32_t limit) {
+    return (uint32_t)((tsw_random(state) >> 32) * limit >> 32);
+}
+
 typedef struct tsw_search tsw_search;
 
 // Searches the items that `chosen` marks, of which there is at least one. NULL when out of memory.

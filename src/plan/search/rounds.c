@@ -21,8 +21,7 @@ static uint64_t choose_effort(const tsw_model *model, const tsw_plan_options *op
     if (tsw_is_close_enough(model, standing)) return 0;
     uint64_t gap = standing->arena - standing->bound;
     uint64_t effort = model->item_count <= SMALL_ITEMS ? SMALL_EFFORT : 0;
-    // Padding alone may explain the gap, and then there is little to gain.
-    if (gap < model->grain) effort /= 8;
+
     // A near miss is usually the fault of a few items, which a few passes find.
     uint64_t each = gap <= standing->bound / 1024 ? 800 : 200;
     effort += TSW_MAX(each * model->item_count, 6 * model->spanned);
@@ -89,10 +88,16 @@ bool tsw_run_rounds(const tsw_model *model, const tsw_plan_options *options, tsw
         lanes[i].random = i;
         lanes[i].meter.deadline = meter->deadline;
     }
+    bool by_default = !standing->capacity && !meter->deadline && !options->effort_steps;
+    // A lane with a thread of its own takes no time from the others.
+    bool may_fade = !standing->capacity && !(meter->deadline && options->threads >= count);
     bool ok = true;
     for (uint64_t round = FIRST_ROUND, spent = 0;
          ok && !tsw_standing_is_final(standing) && tsw_meter_poll(meter);
          round = TSW_MIN(round + round / 2, LONGEST_ROUND)) {
+        // Once only padding is left to gain, the default effort soon ends.
+        if (by_default && standing->arena - standing->bound < model->grain)
+            effort = TSW_MIN(effort, spent + SMALL_EFFORT / 8);
         uint32_t active = 0;
         // The goal is often within easy reach, and then the way down to it is wasted work.
         bool head_start = spent < TSW_MIN(6 * model->spanned, TSW_FULL_EFFORT) &&
@@ -107,7 +112,7 @@ bool tsw_run_rounds(const tsw_model *model, const tsw_plan_options *options, tsw
                                             standing->bound, standing->capacity};
             if (lane->waiting) continue;
             // A goal that has held out this long is probably out of reach.
-            bool fading = lane->method == TSW_AT_GOAL && !standing->capacity &&
+            bool fading = may_fade && lane->method == TSW_AT_GOAL &&
                           lane->meter.steps > 50000 * (uint64_t)model->item_count;
             lane->pause_at += fading ? round / 3 : round;
             tsw_meter_set_limit(&lane->meter, lane->meter.steps + (effort - spent) / active);
