@@ -52,3 +52,7 @@ def test_links_and_names_exist(page):
     )
     names = set(re.findall(r"\b(?:tsw|TSW)_\w+", code))
     assert set(re.findall(r"\b(?:tsw|TSW)_\w*[^\W_]\b", text)) - names == set()
+
+
+def test_the_readme_opens_with_the_example():
+    assert f"```c\n{(ROOT / 'examples/run.c').read_text()}```" in (ROOT / "README.md").read_text()
