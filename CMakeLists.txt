@@ -6,6 +6,7 @@ project(tenstow VERSION ${version} LANGUAGES C DESCRIPTION "The tensor layer for
 # The core needs only C11 and libc. Each other part is an option, and one that is on stops the
 # configuration when its dependency is missing.
 include(CMakeDependentOption)
+option(TENSTOW_SEARCH "The planner's exact and local search, beyond its heuristics" ON)
 option(TENSTOW_HOSTED "Everything beyond the core that needs only POSIX" ON)
 cmake_dependent_option(TENSTOW_FORMATS "File formats, reports and fit (jansson)" ON TENSTOW_HOSTED OFF)
 cmake_dependent_option(TENSTOW_ONNXRUNTIME "The runner, advise and the command (ONNX Runtime's headers)"
