@@ -38,7 +38,8 @@ static bool agrees_with_the_runtime(void) {
     // The copy really is on the stream: a graph captures it, and it happens only on launch.
     cudaGraph_t graph;
     cudaGraphExec_t launchable;
-    EXPECT(!cudaMemsetAsync(on_device.handle, 0x33, BYTES, stream) && !cudaStreamSynchronize(stream));
+    EXPECT(!cudaMemsetAsync(on_device.handle, 0x33, BYTES, stream) &&
+           !cudaStreamSynchronize(stream));
     EXPECT(!cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     EXPECT(!tsw_memory_copy_async(pinned, on_host, device, on_device, NULL));
     EXPECT(!cudaStreamEndCapture(stream, &graph) && !cudaGraphInstantiate(&launchable, graph, 0));

@@ -1,6 +1,14 @@
 tenstow_add_test(devices_cuda tests/cuda/cuda_memory.c)
 set_tests_properties(devices_cuda PROPERTIES SKIP_RETURN_CODE 77)
 
+# The same program again, finding a stand-in for the driver.
+add_library(cuda_stand_in MODULE tests/cuda/stand_in_driver.c)
+set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/stand_in)
+add_test(NAME devices_cuda_stand_in COMMAND devices_cuda)
+set_tests_properties(devices_cuda_stand_in PROPERTIES
+                     ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/stand_in)
+
 find_library(OPENCL_LIBRARY OpenCL)
 tenstow_require(OPENCL_LIBRARY "the OpenCL loader" TENSTOW_TESTS)
 target_link_libraries(devices_opencl PRIVATE ${OPENCL_LIBRARY})
