@@ -93,6 +93,20 @@ static tsw_status read_list(tsw_registry *registry, const json_t *list, const ch
     return TSW_OK;
 }
 
+// Expressions skip spaces, so the range of " n " would silently miss the n that they use.
+static tsw_status check_spaces(const tsw_registry *registry, tsw_error *error) {
+    for (uint32_t id = 0; id < tsw_registry_symbol_count(registry); id++) {
+        tsw_symbol symbol = tsw_registry_symbol(registry, id);
+        unsigned char first = symbol.name[0], last = symbol.name[strlen(symbol.name) - 1];
+        if (!symbol.referenced && (first <= ' ' || last <= ' '))
+            return TSW_FAIL(error, TSW_ERR_FORMAT,
+                            "symbols[%" PRIu32
+                            "]: no shape uses \"%s\"; remove the space around it",
+                            id, symbol.name);
+    }
+    return TSW_OK;
+}
+
 static tsw_status read_registry(tsw_registry *registry, json_t *root, tsw_error *error) {
     const char *format = json_string_value(json_object_get(root, "format"));
     int64_t version;
@@ -109,6 +123,7 @@ static tsw_status read_registry(tsw_registry *registry, json_t *root, tsw_error 
                    "symbols", &symbols, "tensors", &tensors, "state", &state));
     TSW_TRY(read_list(registry, symbols, "symbols", read_symbol, error));
     TSW_TRY(read_list(registry, tensors, "tensors", read_tensor, error));
+    TSW_TRY(check_spaces(registry, error));
     return read_list(registry, state, "state", read_state, error);
 }
 

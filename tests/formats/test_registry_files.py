@@ -66,6 +66,7 @@ def test_the_table_keeps_names_as_text(tenstow, save):
         (registry(version=2), "has version 2"),
         (registry(format="other"), 'needs "format"'),
         (registry(colour=1), "colour"),
+        (registry(symbols=[{"name": "n ", "max": 9}]), 'no shape uses "n "'),
         (registry(symbols={}), '"symbols" must be a list'),
         (registry(symbols=[{"name": "n"}] * 2), 'symbols[1]: the name "n" is taken'),
         (registry(symbols=[{"name": "n", "max": 1.5}]), '"max" must be a whole number'),
