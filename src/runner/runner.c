@@ -114,7 +114,7 @@ static tsw_status load(void *context, const tsw_ort_model *model, tsw_error *err
                                              .copy_weights = options->copy_weights},
                                  .heap = {heap_allocate, heap_free, runner},
                                  .last_logits = options->last_logits,
-                                 .sweep_tables = options->split != NULL};
+                                 .sweep_tables = options->split || options->last_logits};
     TSW_TRY(tsw_ort_create(model, &settings, &runner->engine, error));
     tsw_host_pool_trim(tsw_arena_pool(runner->arena), 0);
     return add_ports(runner, error);

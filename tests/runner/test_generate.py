@@ -231,7 +231,7 @@ def test_allocations_may_fail_anywhere(tmp_path):
     expected = PlainLoop(model).generate(prompt, 3)
     with StateTool(tmp_path, model, mode="generate") as tool:
         calls = tool("starve", prompt=prompt, count=3, budget=1 << 30)["calls"]
-        for fail_at in range(1, calls, 7):
+        for fail_at in range(1, calls + 1):
             reply = tool("starve", prompt=prompt, count=3, budget=1 << 30, fail_at=fail_at)
             assert reply["leaked"] == 0
             assert reply["first_status"] in (0, NO_MEMORY)
