@@ -28,7 +28,7 @@ PEER_BYTES = 4 << 30
 SEED = 2718  # Tuning used seeds below 100.
 
 Allocations = tuple[omnimalloc.Allocation, ...]
-Allocator = Callable[[Allocations], Sequence[omnimalloc.Allocation] | None]
+Allocator = Callable[[Allocations], Sequence[omnimalloc.Allocation]]
 
 
 class Ours(NamedTuple):
@@ -56,20 +56,23 @@ def ours(
     return Ours(int(arena), int(bound), verdict, float(cpu), float(wall), int(resident))
 
 
-def run_peer(allocate: Allocator, rows: Rows, reply: Connection) -> None:
-    resource.setrlimit(resource.RLIMIT_DATA, (PEER_BYTES, PEER_BYTES))
-    allocations = tuple(
+def to_allocations(rows: Rows) -> Allocations:
+    return tuple(
         omnimalloc.Allocation(index, size, lower, upper)
         for index, (lower, upper, size) in enumerate(rows.tolist())
     )
+
+
+def run_peer(allocate: Allocator, rows: Rows, reply: Connection) -> None:
+    resource.setrlimit(resource.RLIMIT_DATA, (PEER_BYTES, PEER_BYTES))
+    allocations = to_allocations(rows)
     cpu, wall = time.process_time(), time.perf_counter()
     try:
         placed = allocate(allocations)
     except MemoryError:
         return
     cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-    if placed:
-        reply.send(Theirs(max(one.height or 0 for one in placed), cpu, wall))
+    reply.send(Theirs(max(one.height or 0 for one in placed), cpu, wall))
 
 
 def theirs(allocate: Allocator, rows: Rows) -> Theirs | None:
@@ -90,28 +93,35 @@ def theirs(allocate: Allocator, rows: Rows) -> Theirs | None:
     return result
 
 
-def kernel(capacity: int) -> Allocator:
-    """SuperMalloc's fixed-capacity kernel at its fastest: three orders race on three threads."""
+def kernel(rows: Rows, capacity: int) -> float:
+    """CPU seconds of SuperMalloc's fixed-capacity kernel, in the order that suits these rows best.
 
-    def allocate(allocations: Allocations) -> Sequence[omnimalloc.Allocation] | None:
-        omnimalloc.set_max_threads(3)
-        base = _cpp.Partition.from_allocations(allocations)
-        orders = [base.reorder(order).with_bound(capacity + 1) for order in ("WAT", "TAW", "TWA")]
-        found = _cpp.try_solve_many(
-            orders,
-            capacity + 1,
-            None,
-            canonical=True,
-            dominance=True,
-            floor_inference=True,
-            monotonic_floor=True,
-            decompose=True,
-            timeout=None,
-            num_threads=3,
-        )
-        return found.allocations if found else None
-
-    return allocate
+    In use, its three orders race on three threads and cost three times this. Racing them here would
+    be unfair to it, since it starts no more threads than there are cores.
+    """
+    base = _cpp.Partition.from_allocations(to_allocations(rows))
+    orders = [base.reorder(order).with_bound(capacity + 1) for order in ("WAT", "TAW", "TWA")]
+    for timeout in (0.02, 0.1, 0.5, 2.5, PEER_SECONDS):
+        times = []
+        for order in orders:
+            start = time.process_time()
+            found = _cpp.try_solve_many(
+                [order],
+                capacity + 1,
+                None,
+                canonical=True,
+                dominance=True,
+                floor_inference=True,
+                monotonic_floor=True,
+                decompose=True,
+                timeout=timeout,
+                num_threads=1,
+            )
+            if found:
+                times.append(time.process_time() - start)
+        if times:
+            return min(times)
+    raise TimeoutError("SuperMalloc found no plan")
 
 
 def supermalloc(seconds: float) -> Allocator:
@@ -136,27 +146,26 @@ def excess(result: Ours | Theirs | None, bound: int) -> str:
 
 
 def tight() -> None:
-    """The tight problems at their capacity: total CPU seconds. A peer's miss counts as no time."""
+    """The tight problems at their capacity: total CPU seconds."""
     variants: dict[str, tuple[Callable[[Rows], Rows], int]] = {
         "as given": (lambda rows: rows, 1),
         "rows shuffled": (np.random.default_rng(SEED).permutation, 1),
         "time reversed": (lambda rows: rows[:, (1, 0, 2)] * (-1, -1, 1) + (1 << 20, 1 << 20, 0), 1),
         "sizes times 37": (lambda rows: rows * (1, 1, 37), 37),
     }
-    row("", "fit", "seconds", "SuperMalloc fit", "seconds", "ratio")
+    row("", "fit", "seconds", "SuperMalloc", "ratio", "to its best order")
     for name, (change, scale) in variants.items():
         problems, capacity = list(map(change, corpus("tight").values())), CAPACITY * scale
         own = [ours(rows, capacity) for rows in problems]
-        peer = [found for rows in problems if (found := theirs(kernel(capacity), rows))]
-        own_cpu, peer_cpu = sum(one.cpu for one in own), sum(one.cpu for one in peer)
-        fits = [sum(one.arena <= capacity for one in side) for side in (own, peer)]
+        peer, cpu = sum(kernel(rows, capacity) for rows in problems), sum(one.cpu for one in own)
+        fits = f"{sum(one.arena <= capacity for one in own)} of {len(own)}"
         row(
             name,
-            fits[0],
-            f"{own_cpu:.4f}",
-            fits[1],
-            f"{peer_cpu:.2f}",
-            f"{peer_cpu / own_cpu:.0f}x",
+            fits,
+            f"{cpu:.4f}",
+            f"{3 * peer:.2f}",
+            f"{3 * peer / cpu:.0f}x",
+            f"{peer / cpu:.0f}x",
         )
 
 
@@ -246,7 +255,7 @@ def graphs() -> None:
 def limits() -> None:
     """Milliseconds past a time limit, on problems that outlast it. Negative is early."""
     problems = {
-        "holed, 500": lifetimes.tight("holed", 500, SEED),
+        "holed, 1,500": lifetimes.tight("holed", 1500, SEED),
         "scattered, 10,000": lifetimes.scattered(10**4, SEED, 3000),
         "scattered, 100,000": lifetimes.scattered(10**5, SEED, 30_000),
         "scattered, 1,000,000": lifetimes.scattered(10**6, SEED, 100),

@@ -164,7 +164,7 @@ static uint32_t order_roots(builder *b, tsw_keyed *roots) {
         uint32_t root = tsw_input_root(b->input, i).buffer;
         if (tsw_input_holds(b->input, i, 0, b->holds.items))
             roots[root].key = TSW_MIN(roots[root].key, tsw_step_key(b->holds.items[0].lower));
-        if (root == i) continue;
+        if (!b->next_member || root == i) continue;
         b->next_member[i] = b->next_member[root];
         b->next_member[root] = i;
     }

@@ -198,8 +198,8 @@ tsw_status tsw_verify(const tsw_input *input, const uint64_t *offsets,
 tsw_status tsw_problem_verify(const tsw_problem *problem, const uint64_t *offsets,
                               uint64_t capacity_bytes, const tsw_allocator *allocator,
                               uint64_t *out_arena_bytes, tsw_error *error) {
-    if (problem && problem->buffer_count && !offsets)
-        return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the offsets are NULL");
+    if (!problem || (problem->buffer_count && !offsets))
+        return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the problem or the offsets are NULL");
     tsw_input input;
     TSW_TRY(tsw_input_read(&input, problem, allocator, error));
     uint64_t arena = 0;

@@ -19,7 +19,8 @@ static void offer(tsw_lane *lane) {
 static void grow_core(tsw_lane *lane) {
     const tsw_model *model = lane->model;
     uint32_t count = model->item_count;
-    uint32_t margin = TSW_FULL_PRESSURE / 64 << TSW_MIN(lane->growths++ / 3, 6);
+    uint32_t margin = TSW_FULL_PRESSURE / 64 << TSW_MIN(lane->growths / 3, 6);
+    lane->growths++;
     for (uint32_t i = 0; i < count; i++) {
         const tsw_item *item = &model->items[i];
         bool joins = item->pressure + margin >= TSW_FULL_PRESSURE || !item->period ||
