@@ -135,7 +135,7 @@ def corpus(folder: str) -> dict[str, Rows]:
 
 
 def row(*cells: object) -> None:
-    print(f"{cells[0]!s:<22}" + "".join(f"{cell!s:>19}" for cell in cells[1:]), flush=True)
+    print(f"{cells[0]!s:<22}" + "".join(f"{cell!s:>21}" for cell in cells[1:]), flush=True)
 
 
 def excess(result: Ours | Theirs | None, bound: int) -> str:

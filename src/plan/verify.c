@@ -77,16 +77,20 @@ static bool has_stranger(node summary, uint32_t family) {
 // A live hold of another family that overlaps `hold`, or zero.
 static uint32_t find_overlap(const sweep *s, uint32_t hold) {
     uint32_t family = family_of(s, hold), leaf = s->ranks[hold] / LEAF_RANKS, above = 0;
-    bool clear_below = false;
-    for (uint32_t at = s->first_leaf + leaf; at > 1 && !(clear_below && above); at /= 2) {
+    // Without families, live holds are disjoint, and only the nearest on each side matters.
+    bool single = !s->input->roots;
+    uint32_t live = s->live[leaf], bit = s->ranks[hold] % LEAF_RANKS;
+    bool clear_below = single && live & ((1u << bit) - 1), clear_above = single && live >> bit;
+    for (uint32_t at = s->first_leaf + leaf; at > 1 && !(clear_below && clear_above); at /= 2) {
         node other = s->tree[at ^ 1];
         if (at & 1) {
             // Live holds that cover one byte are all of one family, so any of them speaks for all.
             if (overlaps(s, hold, family, other.farthest)) return other.farthest;
             // Holds further down cannot reach past the start of another family's.
-            clear_below |= other.family == SEVERAL;
-        } else if (!above && has_stranger(other, family)) {
+            clear_below |= other.family == SEVERAL || (single && other.family);
+        } else if (!clear_above && has_stranger(other, family)) {
             above = at ^ 1;
+            clear_above = true;
         }
     }
     uint32_t found = find_in_leaf(s, leaf, hold, family);
@@ -173,25 +177,21 @@ tsw_status tsw_verify(const tsw_input *input, const uint64_t *offsets,
     uint32_t room = input->most_holds + 1;
     sweep s = {.input = input, .first_leaf = 1};
     while (s.first_leaf * LEAF_RANKS < room) s.first_leaf *= 2;
-    s.holds = TSW_NEW(allocator, tsw_hold, room);
-    s.buffers = TSW_NEW(allocator, uint32_t, 3 * room + s.first_leaf);
-    s.starts = TSW_NEW(allocator, tsw_keyed, 3 * room);
-    s.tree = TSW_NEW(allocator, node, 2 * s.first_leaf);
-    tsw_status status;
-    if (s.holds && s.buffers && s.starts && s.tree) {
-        s.ranks = s.buffers + room;
-        s.ranked = s.ranks + room;
-        s.live = s.ranked + room;
-        s.ends = s.starts + room;
-        s.spare = s.ends + room;
-        status = check_overlaps(&s, offsets, error);
-    } else {
-        status = tsw_no_memory(error);
-    }
+    uint64_t bytes =
+        (uint64_t)room * (sizeof *s.holds + 3 * sizeof *s.starts + 3 * sizeof *s.ranks) +
+        (uint64_t)s.first_leaf * (2 * sizeof *s.tree + sizeof *s.live);
+    s.holds = tsw_alloc(allocator, bytes, 1);
+    if (!s.holds) return tsw_no_memory(error);
+    s.starts = (tsw_keyed *)(s.holds + room);
+    s.ends = s.starts + room;
+    s.spare = s.ends + room;
+    s.tree = (node *)(s.spare + room);
+    s.buffers = (uint32_t *)(s.tree + 2 * s.first_leaf);
+    s.ranks = s.buffers + room;
+    s.ranked = s.ranks + room;
+    s.live = s.ranked + room;
+    tsw_status status = check_overlaps(&s, offsets, error);
     tsw_free(allocator, s.holds);
-    tsw_free(allocator, s.buffers);
-    tsw_free(allocator, s.starts);
-    tsw_free(allocator, s.tree);
     return status;
 }
 

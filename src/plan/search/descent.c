@@ -136,8 +136,8 @@ static bool score_valley(tsw_descent *d, valley *v) {
     }
     // Low valleys go first, because what they decide is hardest to take back.
     uint32_t height = share_of_ceiling(d, v->floor, 8);
-    uint32_t score =
-        ((uint32_t)TSW_MIN(best_options, 2047) * (64 + height) << 12) / d->sections[best].blame;
+    uint32_t score = (uint32_t)TSW_MIN(best_options, 2047) * (64 + height) << 12;
+    score /= (uint32_t)TSW_MAX(best_blame, 1);
     d->scores[d->section_count + best] = (uint64_t)score << 32 | best;
     return true;
 }
