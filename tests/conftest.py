@@ -52,7 +52,7 @@ def corpus():
 
 @pytest.fixture(scope="session")
 def system_tool():
-    """Finds a Debian package's program, or file by its path. Without it: a skip, or in CI a failure."""
+    """Finds a program or a path from a Debian package. Without it: a skip, or in CI a failure."""
 
     def find(name):
         if path := shutil.which(name, os.F_OK):

@@ -19,7 +19,7 @@ TSW_API tsw_status tsw_kernels_parse(const char *name, tsw_kernels *out_kernels,
 
 // For the model as it is, with 64-bit pointers. A 32-bit target needs fewer persistent bytes.
 typedef struct tsw_micro_needs {
-    uint64_t planned_bytes;    // Tensors and scratch, as TFLM's planner or the file's plan has them.
+    uint64_t planned_bytes; // Tensors and scratch, as TFLM's planner or the file's plan has them.
     uint64_t persistent_bytes; // TFLM's records, the kernels' data and variables.
     uint64_t arena_bytes;      // Both, or what TFLM needs while it plans if that is more.
     uint64_t estimate_bytes;   // With a margin: a size to start from.

@@ -58,7 +58,8 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
                 return status;
         for (const char *name : allocated) {
             Port *port = find(name);
-            if (!port || port->tensor.spec.io != TSW_OUTPUT || port->tensor.device != TSW_DEVICE_CUDA)
+            if (!port || port->tensor.spec.io != TSW_OUTPUT ||
+                port->tensor.device != TSW_DEVICE_CUDA)
                 return tsw_error_set(error, TSW_ERR_NOT_FOUND,
                                      "the engine has no output \"%s\" on the GPU", name);
             port->tensor.flags = TSW_ENGINE_OPTIONAL;
@@ -72,8 +73,8 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
         if (index == profile) return TSW_OK;
         int32_t count = context_.getEngine().getNbOptimizationProfiles();
         if (index >= static_cast<uint32_t>(count))
-            return tsw_error_set(error, TSW_ERR_NOT_FOUND, "there is no profile %u: the engine has %d",
-                                 index, count);
+            return tsw_error_set(error, TSW_ERR_NOT_FOUND,
+                                 "there is no profile %u: the engine has %d", index, count);
         if (tsw_status status = check_formats(index, error)) return status;
         epoch++;
         if (!context_.setOptimizationProfileAsync(static_cast<int32_t>(index), stream_))
@@ -90,7 +91,9 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
         tsw_shape shape;
     };
 
-    static TensorRtEngine &self(tsw_engine *engine) { return *static_cast<TensorRtEngine *>(engine); }
+    static TensorRtEngine &self(tsw_engine *engine) {
+        return *static_cast<TensorRtEngine *>(engine);
+    }
 
     Port *find(const char *name) {
         for (Port &port : ports_)
@@ -122,7 +125,8 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
                                                      static_cast<int32_t>(in_profile)) !=
                 nvinfer1::TensorFormat::kLINEAR)
                 return tsw_error_set(error, TSW_ERR_UNSUPPORTED,
-                                     "\"%s\" has a format other than linear", port.tensor.spec.name);
+                                     "\"%s\" has a format other than linear",
+                                     port.tensor.spec.name);
         return TSW_OK;
     }
 
@@ -145,10 +149,12 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
         TensorRtEngine &me = self(engine);
         Port &port = me.ports_[index];
         tsw_span next = storage ? *storage : tsw_span{};
-        me.outputs_checked_ &= port.bound == (storage != nullptr) && port.storage.bytes == next.bytes;
+        me.outputs_checked_ &=
+            port.bound == (storage != nullptr) && port.storage.bytes == next.bytes;
         port.bound = storage != nullptr;
         port.storage = next;
-        if (me.context_.setTensorAddress(port.tensor.spec.name, storage ? me.address(port) : nullptr))
+        if (me.context_.setTensorAddress(port.tensor.spec.name,
+                                         storage ? me.address(port) : nullptr))
             return TSW_OK;
         return tsw_error_set(error, TSW_ERR_ENGINE, "TensorRT refused its address");
     }
@@ -168,7 +174,8 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
         const tsw_spec &spec = port.tensor.spec;
         bool known = from_dims(context_.getTensorShape(spec.name), &port.shape, nullptr) == TSW_OK;
         bool watch = port.bound ? !known : port.tensor.flags == TSW_ENGINE_OPTIONAL;
-        if (watch != port.watched && !context_.setOutputAllocator(spec.name, watch ? this : nullptr))
+        if (watch != port.watched &&
+            !context_.setOutputAllocator(spec.name, watch ? this : nullptr))
             return tsw_error_set(error, TSW_ERR_ENGINE, "TensorRT refused an output allocator");
         port.watched = watch;
         if (!port.bound || !known) return TSW_OK;
@@ -181,14 +188,16 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
             for (Port &port : me.ports_)
                 if (port.tensor.spec.io == TSW_OUTPUT)
                     if (tsw_status status = me.check_output(port, error))
-                        return tsw_error_prefix(error, status, "output \"%s\"", port.tensor.spec.name);
+                        return tsw_error_prefix(error, status, "output \"%s\"",
+                                                port.tensor.spec.name);
         // The values of shape tensors can change without any call to us.
         me.outputs_checked_ = !me.has_shape_inputs_;
         me.refusal_.status = TSW_OK;
         if (me.context_.enqueueV3(me.stream_)) return TSW_OK;
         if (me.refusal_.status)
             return tsw_error_set(error, me.refusal_.status, "%s", me.refusal_.message);
-        return tsw_error_set(error, TSW_ERR_ENGINE, "TensorRT could not enqueue; its logger says why");
+        return tsw_error_set(error, TSW_ERR_ENGINE,
+                             "TensorRT could not enqueue; its logger says why");
     }
 
     static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_view,
@@ -228,7 +237,7 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
     static constexpr tsw_engine_ops table = {tensor_count, describe, set_address, set_shape,
                                              run,          nullptr,  output};
 
-    alignas(tensorrt_alignment) char host_dummy_[1] = {};
+    alignas(tensorrt_alignment) static inline char host_dummy_[1] = {};
     nvinfer1::IExecutionContext &context_;
     const tsw_memory &memory_;
     cudaStream_t stream_;
@@ -253,11 +262,13 @@ inline tsw_status share_scratch(const std::vector<ScratchUser> &users, const tsw
     std::vector<tsw_buffer> buffers;
     for (const ScratchUser &user : users) {
         if (user.lower >= user.upper)
-            return tsw_error_set(error, TSW_ERR_ARGUMENT, "context %zu has no turn", buffers.size());
+            return tsw_error_set(error, TSW_ERR_ARGUMENT, "context %zu has no turn",
+                                 buffers.size());
         tsw_buffer &buffer = buffers.emplace_back();
         buffer.lower = user.lower;
         buffer.upper = user.upper;
-        buffer.size_bytes = static_cast<uint64_t>(user.context->getEngine().getDeviceMemorySizeV2());
+        buffer.size_bytes =
+            static_cast<uint64_t>(user.context->getEngine().getDeviceMemorySizeV2());
     }
     tsw_problem problem{};
     problem.buffers = buffers.data();

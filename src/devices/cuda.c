@@ -118,14 +118,16 @@ static tsw_status copy(const tsw_memory *memory, tsw_span to, tsw_span from,
 }
 
 static tsw_status start(tsw_cuda *cuda, int32_t index, tsw_error *error) {
-    if (sizeof(void *) < 8) return TSW_FAIL(error, TSW_ERR_UNAVAILABLE, "CUDA needs a 64-bit program");
+    if (sizeof(void *) < 8)
+        return TSW_FAIL(error, TSW_ERR_UNAVAILABLE, "CUDA needs a 64-bit program");
     tsw_status status =
         tsw_library_load("libcuda.so.1", imports, TSW_LENGTH(imports), &cuda->cu, error);
     if (status) return TSW_FAIL_IN(error, status, "the CUDA driver is not installed");
     TSW_TRY(checked(cuda, cuda->cu.init(0), "start", error));
     TSW_TRY(checked(cuda, cuda->cu.get_device(&cuda->device, index), "find the device", error));
     void *context;
-    TSW_TRY(checked(cuda, cuda->cu.retain_context(&context, cuda->device), "open the device", error));
+    TSW_TRY(
+        checked(cuda, cuda->cu.retain_context(&context, cuda->device), "open the device", error));
     cuda->context = context;
     if (cuda->stream) return TSW_OK;
     // With no flags it also keeps order with the default stream, where most programs launch.
@@ -165,6 +167,10 @@ void tsw_cuda_destroy(tsw_cuda *cuda) {
     tsw_free(&cuda->device_memory.memory.allocator, cuda);
 }
 
-const tsw_memory *tsw_cuda_device_memory(const tsw_cuda *cuda) { return &cuda->device_memory.memory; }
-const tsw_memory *tsw_cuda_pinned_memory(const tsw_cuda *cuda) { return &cuda->pinned_memory.memory; }
+const tsw_memory *tsw_cuda_device_memory(const tsw_cuda *cuda) {
+    return &cuda->device_memory.memory;
+}
+const tsw_memory *tsw_cuda_pinned_memory(const tsw_cuda *cuda) {
+    return &cuda->pinned_memory.memory;
+}
 void *tsw_cuda_stream(const tsw_cuda *cuda) { return cuda->stream; }

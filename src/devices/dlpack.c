@@ -98,6 +98,7 @@ static tsw_status import(const DLManagedTensorVersioned *managed, const tsw_memo
 tsw_status tsw_tensor_from_dlpack(const DLManagedTensorVersioned *managed, const tsw_memory *memory,
                                   tsw_access access, tsw_tensor *out_view, tsw_error *error) {
     *out_view = (tsw_tensor){0};
-    tsw_status status = import(managed, memory ? memory : tsw_memory_cpu(), access, out_view, error);
+    tsw_status status =
+        import(managed, memory ? memory : tsw_memory_cpu(), access, out_view, error);
     return status ? TSW_FAIL_IN(error, status, "cannot take the DLPack tensor") : TSW_OK;
 }

@@ -32,8 +32,8 @@ static tsw_status checked(cl_int code, const char *what, tsw_error *error) {
     if (code == CL_SUCCESS) return TSW_OK;
     if (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
         code == CL_INVALID_BUFFER_SIZE)
-        return TSW_FAIL(error, TSW_ERR_NO_MEMORY, "OpenCL has not the memory to %s (error %d)", what,
-                        code);
+        return TSW_FAIL(error, TSW_ERR_NO_MEMORY, "OpenCL has not the memory to %s (error %d)",
+                        what, code);
     return TSW_FAIL(error, TSW_ERR_ENGINE, "OpenCL could not %s (error %d)", what, code);
 }
 
@@ -98,7 +98,8 @@ static tsw_status open_queue(tsw_opencl *self, int32_t index, tsw_error *error) 
     for (cl_uint i = 0; i < TSW_MIN(platform_count, MOST); i++) {
         cl_device_id devices[MOST];
         cl_uint count;
-        if (self->cl.GetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MOST, devices, &count)) continue;
+        if (self->cl.GetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MOST, devices, &count))
+            continue;
         cl_uint wanted = (cl_uint)index - seen;
         seen += TSW_MIN(count, MOST);
         if (wanted >= TSW_MIN(count, MOST)) continue;
@@ -112,7 +113,8 @@ static tsw_status open_queue(tsw_opencl *self, int32_t index, tsw_error *error) 
         self->cl.ReleaseContext(context);
         return checked(code, "create a queue", error);
     }
-    return TSW_FAIL(error, TSW_ERR_UNAVAILABLE, "there is no OpenCL device %d: found %u", index, seen);
+    return TSW_FAIL(error, TSW_ERR_UNAVAILABLE, "there is no OpenCL device %d: found %u", index,
+                    seen);
 }
 
 static tsw_status ask_queue(const tsw_opencl *self, cl_command_queue_info what, size_t size,

@@ -141,6 +141,6 @@ double tsw_dtype_read(tsw_dtype dtype, const void *data, uint64_t index) {
     case TSW_KIND_SIGNED: return (double)(int64_t)((pattern ^ sign) - sign);
     default: break;
     }
-    if (type->exponent_bits) return small_float(type, (uint32_t)pattern);
+    if (type->bits < 32) return small_float(type, (uint32_t)pattern);
     return type->bits == 32 ? cell.f32 : cell.f64;
 }

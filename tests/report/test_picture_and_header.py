@@ -70,7 +70,8 @@ static const char *const names[] = PLAN_7_MY_NET_NAMES;
 static unsigned char arena[PLAN_7_MY_NET_ARENA_BYTES];
 int main(void) {
     unsigned i;
-    printf("%zu %u %u%c", sizeof arena, PLAN_7_MY_NET_ARENA_ALIGNMENT, PLAN_7_MY_NET_OFFSET_a_b__15, 0);
+    printf("%zu %u %u%c", sizeof arena, PLAN_7_MY_NET_ARENA_ALIGNMENT,
+           PLAN_7_MY_NET_OFFSET_a_b__15, 0);
     for (i = 0; i < PLAN_7_MY_NET_BUFFER_COUNT; i++)
         printf("%u %u %s%c", (unsigned)offsets[i], (unsigned)sizes[i], names[i], 0);
     return arena[0];

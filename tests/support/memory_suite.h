@@ -1,4 +1,4 @@
-// What every memory must do. It needs no test library, so that it also builds on a bare GPU machine.
+// What every memory must do. It needs no test library, so it builds on a bare GPU machine.
 #ifndef TENSTOW_TESTS_MEMORY_SUITE_H
 #define TENSTOW_TESTS_MEMORY_SUITE_H
 
@@ -86,7 +86,8 @@ static inline bool suite_maps(const tsw_memory *memory) {
         size_t start = 101 * access, written = access == TSW_WRITE ? 300 : 10;
         EXPECT(!tsw_memory_map(memory, tsw_span_part(span, start, 300), access, &mapping, NULL));
         if (access & TSW_READ) EXPECT(!memcmp(mapping.data, expected + start, 300));
-        if (access & TSW_WRITE) memcpy(mapping.data, memset(expected + start, 0xEE, written), written);
+        if (access & TSW_WRITE)
+            memcpy(mapping.data, memset(expected + start, 0xEE, written), written);
         EXPECT(!tsw_memory_unmap(&mapping, NULL) && !mapping.data);
         EXPECT(suite_holds(memory, span, expected));
     }
@@ -105,7 +106,8 @@ static inline bool suite_holds_tensors(const tsw_memory *memory) {
     EXPECT(!tsw_tensor_allocate(&tensor, "t", TSW_I32, host.shape, memory, NULL));
     EXPECT(!tsw_tensor_copy(&tensor, &host, NULL) && !tsw_tensor_slice(&tensor, 1, 2, &rows, NULL));
     EXPECT(!tsw_tensor_format(&rows, &text, NULL) && strstr(text.data, "= [[3, 4], [5, 6]]"));
-    EXPECT(!tsw_tensor_data(&rows, TSW_I32, NULL) == !tsw_device_can_address(TSW_DEVICE_CPU, memory));
+    EXPECT(!tsw_tensor_data(&rows, TSW_I32, NULL) ==
+           !tsw_device_can_address(TSW_DEVICE_CPU, memory));
     tsw_bytes_release(&text);
     tsw_tensor_release(&tensor);
     return true;
