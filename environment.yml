@@ -42,4 +42,4 @@ dependencies:
       - ruff==0.14.0
       - scikit-build-core
       - tflite-micro==0.dev20261023182759
-      - tokenizers
+      - tokenizers>=1
