@@ -49,7 +49,7 @@ def test_ctrl_c_stops_a_run(looper):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_stops_a_plan(threads):
-    rows = lifetimes.scattered(3000, 1, 300)
+    rows = lifetimes.tight("holed", 1500, 1)  # The search stays well above its bound.
     interrupt(lambda: tenstow.plan(*rows.T, time_limit=1e6, threads=threads))
 
 
