@@ -49,7 +49,7 @@ typedef struct tsw_runner_options {
 } tsw_runner_options;
 
 typedef struct tsw_runner_stats {
-    uint64_t arena_bytes;           // Of the plan that the next run will use.
+    uint64_t arena_bytes;           // Of the latest plan.
     uint64_t lower_bound_bytes;     // The most bytes alive at once in that plan.
     uint64_t unplanned_allocations; // In the last run.
     uint64_t outside_bytes;         // Of the last run's outputs that lie outside the arena.

@@ -404,12 +404,14 @@ static tsw_status run_slices(tsw_slicer *self, int64_t done, uint64_t output_byt
     // Rows that were run alone are run again if a slice would round them otherwise.
     uint64_t first = (uint64_t)done - (uint64_t)done % search->rows;
     if (self->rounded && search->rows > 1) first = 0;
+    tsw_runner_stats last = runner->stats;
     while (first < total) {
         uint64_t rows = TSW_MIN(search->rows, total - first);
         uint64_t unplanned = runner->stats.unplanned_allocations;
         double start = tsw_clock_seconds(CLOCK_MONOTONIC);
         TSW_TRY(run_slice(self, (int64_t)first, (int64_t)rows, error));
         first += rows;
+        last = runner->stats;
         if (planned_bytes(runner) > room) {
             // These rows needed more than the one that was measured.
             self->measured_bytes = planned_bytes(runner) / rows + 1;
@@ -422,6 +424,9 @@ static tsw_status run_slices(tsw_slicer *self, int64_t done, uint64_t output_byt
             start_afresh(runner);
         }
     }
+    // Moving on to another size of slice drops the plan, but not what the last slice needed.
+    runner->stats.arena_bytes = last.arena_bytes;
+    runner->stats.lower_bound_bytes = last.lower_bound_bytes;
     runner->stats.slice_rows = TSW_MIN(search->rows, total);
     runner->stats.outside_bytes += output_bytes;
     return TSW_OK;

@@ -230,3 +230,11 @@ def test_a_fixed_shape_is_measured_by_its_first_run(tool, model):
         with pytest.raises(RunnerError, match="would do is 4,800 bytes"):
             runner.run(x=seeded(50, 8))
     assert runner.stats.unplanned == 0
+
+
+@pytest.mark.parametrize("rows", range(2, 9))
+def test_the_arena_is_reported_while_the_slice_size_is_still_sought(tenstow, tmp_path, rows):
+    text = "m (float[batch, 256] x) => (float[batch, 256] y) { a = Exp(x)  y = Softmax(a) }"
+    path = save_model(tmp_path / "m.onnx", text)
+    found = tenstow.json("run", path, f"--dim=batch={rows}", "--split=batch", "--budget=1MiB")
+    assert found["arena_bytes"] >= found["lower_bound_bytes"] > 0
