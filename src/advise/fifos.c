@@ -5,12 +5,12 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
+#include "system/clock.h"
 #include "system/system.h"
 
 tsw_status tsw_fifos_init(tsw_fifos *fifos, const char *base, const tsw_channel_options *options,
@@ -41,11 +41,7 @@ int tsw_fifo_open(const char *path, int mode) {
     return -1;
 }
 
-int64_t tsw_fifos_clock_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
+int64_t tsw_fifos_clock_ms(void) { return (int64_t)(tsw_clock_seconds(CLOCK_MONOTONIC) * 1000); }
 
 // Waits until a read or a write can go on, or the other end has gone.
 static tsw_status await(const tsw_fifos *fifos, bool writing, bool *out_gone, tsw_error *error) {

@@ -1,12 +1,12 @@
 // Planning a table: its offsets as pins, its hints as wishes, and why it does not fit.
 #include <string.h>
-#include <time.h>
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "plan/input.h"
+#include "system/clock.h"
 #include "workload/workload.h"
 
 enum { NAMED_AT_PEAK = 8 };
@@ -24,12 +24,6 @@ tsw_status tsw_workload_strategy(const char *name, tsw_strategy *out_strategy, t
     }
     return TSW_FAIL(error, TSW_ERR_ARGUMENT,
                     "unknown strategy \"%s\"; choose best, quick, wic, first-fit or bump", name);
-}
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 // A buffer inside another is pinned by pinning the outermost of its family.
@@ -85,9 +79,11 @@ static tsw_status try_hints(tsw_workload *w, tsw_plan_options options, tsw_error
 static tsw_status solve(tsw_workload *w, tsw_plan_options options, tsw_workload_result *result,
                         tsw_error *error) {
     if (w->table.hints) {
-        double start = seconds_now(), limit = options.time_limit_seconds;
+        double start = tsw_clock_seconds(CLOCK_MONOTONIC), limit = options.time_limit_seconds;
         TSW_TRY(try_hints(w, options, error));
-        if (limit > 0) options.time_limit_seconds = TSW_MAX(limit - (seconds_now() - start), 1e-9);
+        if (limit > 0)
+            options.time_limit_seconds =
+                TSW_MAX(limit - (tsw_clock_seconds(CLOCK_MONOTONIC) - start), 1e-9);
     }
     uint64_t hinted_bytes = w->plan ? tsw_plan_arena_bytes(w->plan) : UINT64_MAX;
     result->hints_kept = w->plan;
@@ -147,9 +143,9 @@ tsw_status tsw_workload_plan(tsw_workload *workload, const tsw_plan_options *opt
     tsw_workload_result result = {0};
     for (uint32_t i = 0; workload->pins && i < table->problem.buffer_count; i++)
         result.pinned += workload->pins[i] != TSW_NO_OFFSET;
-    double start = seconds_now();
+    double start = tsw_clock_seconds(CLOCK_MONOTONIC);
     tsw_status status = solve(workload, own, &result, error);
-    result.plan_seconds = seconds_now() - start;
+    result.plan_seconds = tsw_clock_seconds(CLOCK_MONOTONIC) - start;
     if (workload->plan) {
         result.arena_bytes = tsw_plan_arena_bytes(workload->plan);
         result.lower_bound_bytes = tsw_plan_lower_bound_bytes(workload->plan);
