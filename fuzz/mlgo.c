@@ -4,7 +4,7 @@
 #include "base/arith.h"
 #include "base/bytes.h"
 #include "base/error.h"
-#include "formats/mlgo_frame.h"
+#include "formats/mlgo/frame.h"
 #include "fuzz.h"
 
 typedef struct input {

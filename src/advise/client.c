@@ -6,7 +6,7 @@
 
 #include "advise/fifos.h"
 #include "base/error.h"
-#include "formats/mlgo_frame.h"
+#include "formats/mlgo/frame.h"
 #include "system/system.h"
 
 enum { CONNECT_MS = 30000, RETRY_MS = 2 };

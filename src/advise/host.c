@@ -6,8 +6,8 @@
 
 #include "advise/fifos.h"
 #include "base/error.h"
-#include "formats/mlgo_frame.h"
-#include "formats/mlgo_log.h"
+#include "formats/mlgo/frame.h"
+#include "formats/mlgo/log.h"
 #include "system/system.h"
 
 struct tsw_host {

@@ -2,7 +2,7 @@
 #ifndef TENSTOW_FIT_KERNELS_H
 #define TENSTOW_FIT_KERNELS_H
 
-#include "formats/tflite_model.h"
+#include "formats/tflite/model.h"
 #include "tenstow/micro.h"
 
 enum { TFLM_ALIGNMENT = 16, TFLM_MAX_SCRATCH = 4 };

@@ -4,7 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "formats/mlgo_json.h"
+#include "formats/mlgo/json.h"
 
 #define TYPE_NAMES "float, double, int8_t to int64_t and uint8_t to uint64_t"
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "formats/mlgo_frame.h"
+#include "formats/mlgo/frame.h"
 #include "support/check.h"
 
 static const char spec_text[] = "{\"name\":\"a\",\"type\":\"float\",\"port\":0,\"shape\":[1,4]}";

@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "formats/onnx_schema.h"
+#include "formats/onnx/schema.h"
 #include "support/check.h"
 #include "tenstow/file.h"
 #include "tenstow/npy.h"

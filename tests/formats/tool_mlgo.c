@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "formats/mlgo_frame.h"
+#include "formats/mlgo/frame.h"
 
 static tsw_status copy_spec(const tsw_file *file, tsw_bytes *out, tsw_error *error) {
     tsw_spec *spec;

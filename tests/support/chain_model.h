@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "formats/onnx_schema.h"
+#include "formats/onnx/schema.h"
 #include "support/check.h"
 
 typedef struct chain_model {

@@ -3,8 +3,8 @@
 #ifndef TENSTOW_FORMATS_MLGO_FRAME_H
 #define TENSTOW_FORMATS_MLGO_FRAME_H
 
-#include "formats/mlgo_schema.h"
-#include "formats/mlgo_stream.h"
+#include "formats/mlgo/schema.h"
+#include "formats/mlgo/stream.h"
 #include "tenstow/log.h"
 
 // The tensors of the last frame read. Set both regions' allocators; zero the rest.

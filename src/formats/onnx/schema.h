@@ -3,7 +3,7 @@
 #define TENSTOW_FORMATS_ONNX_SCHEMA_H
 
 #include "base/alloc.h"
-#include "formats/protobuf.h"
+#include "formats/onnx/protobuf.h"
 #include "tenstow/onnx.h"
 
 // clang-format off

@@ -1,4 +1,4 @@
-#include "formats/protobuf.h"
+#include "formats/onnx/protobuf.h"
 
 // Tags and lengths take at most five bytes. We write every length so, to patch it in afterwards.
 enum { SHORT_VARINT = 5, LONG_VARINT = 10 };

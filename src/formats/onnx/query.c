@@ -1,7 +1,7 @@
 // Questions about a model that has been read.
 #include "base/arith.h"
 #include "base/error.h"
-#include "formats/onnx_model.h"
+#include "formats/onnx/model.h"
 
 const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *onnx) { return &onnx->info; }
 const tsw_graph *tsw_onnx_graph(const tsw_onnx *onnx) { return &onnx->graph; }

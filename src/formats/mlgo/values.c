@@ -1,4 +1,4 @@
-#include "formats/mlgo_values.h"
+#include "formats/mlgo/values.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 // What each TFLite operator allows its tensors to share.
-#include "formats/tflite_model.h"
+#include "formats/tflite/model.h"
 
 const char *tsw_tflite_op_name(int32_t code) {
 #define NAME(name) #name,

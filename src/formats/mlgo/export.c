@@ -7,8 +7,8 @@
 #include "base/arith.h"
 #include "base/bytes.h"
 #include "base/error.h"
-#include "formats/mlgo_json.h"
-#include "formats/mlgo_log.h"
+#include "formats/mlgo/json.h"
+#include "formats/mlgo/log.h"
 #include "system/system.h"
 #include "tenstow/npy.h"
 

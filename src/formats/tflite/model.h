@@ -2,8 +2,8 @@
 #ifndef TENSTOW_FORMATS_TFLITE_MODEL_H
 #define TENSTOW_FORMATS_TFLITE_MODEL_H
 
-#include "formats/flatbuffer.h"
-#include "formats/tflite_schema.h"
+#include "formats/tflite/flatbuffer.h"
+#include "formats/tflite/schema.h"
 #include "tenstow/tflite.h"
 
 #define TFL_PLAN_METADATA "OfflineMemoryAllocation"

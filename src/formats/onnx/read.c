@@ -1,7 +1,7 @@
 // Builds a model's graph: resolves names through nested scopes, and puts nodes in running order.
 #include "base/arith.h"
 #include "base/error.h"
-#include "formats/onnx_model.h"
+#include "formats/onnx/model.h"
 #include "tenstow/format.h"
 
 // A graph being read.

@@ -2,7 +2,7 @@
 #ifndef TENSTOW_FORMATS_MLGO_VALUES_H
 #define TENSTOW_FORMATS_MLGO_VALUES_H
 
-#include "formats/mlgo_json.h"
+#include "formats/mlgo/json.h"
 #include "tenstow/tensor.h"
 
 // A zeroed tensor in `region` that has `count` elements and fits `spec`, one of whose extents may

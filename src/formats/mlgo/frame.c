@@ -1,11 +1,11 @@
-#include "formats/mlgo_frame.h"
+#include "formats/mlgo/frame.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "formats/mlgo_values.h"
+#include "formats/mlgo/values.h"
 
 enum { LENGTH_BYTES = 8 };
 

@@ -2,8 +2,8 @@
 #ifndef TENSTOW_FORMATS_MLGO_LOG_H
 #define TENSTOW_FORMATS_MLGO_LOG_H
 
-#include "formats/mlgo_schema.h"
-#include "formats/mlgo_stream.h"
+#include "formats/mlgo/schema.h"
+#include "formats/mlgo/stream.h"
 
 struct tsw_log_reader {
     tsw_stream stream;

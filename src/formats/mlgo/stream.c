@@ -1,4 +1,4 @@
-#include "formats/mlgo_stream.h"
+#include "formats/mlgo/stream.h"
 
 #include <string.h>
 

@@ -10,7 +10,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "formats/onnx_model.h"
+#include "formats/onnx/model.h"
 #include "tenstow/file.h"
 
 #define LAST_INDEX "tenstow/last_index"

@@ -3,8 +3,8 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/names.h"
-#include "formats/mlgo_json.h"
-#include "formats/mlgo_schema.h"
+#include "formats/mlgo/json.h"
+#include "formats/mlgo/schema.h"
 
 struct tsw_log_writer {
     tsw_bytes *out;

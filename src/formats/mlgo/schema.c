@@ -1,4 +1,4 @@
-#include "formats/mlgo_schema.h"
+#include "formats/mlgo/schema.h"
 
 #include <string.h>
 
@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/names.h"
-#include "formats/mlgo_json.h"
+#include "formats/mlgo/json.h"
 
 static tsw_status add_bytes(const tsw_spec *spec, size_t *total, tsw_error *error) {
     uint64_t bytes;

@@ -3,7 +3,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "formats/tflite_model.h"
+#include "formats/tflite/model.h"
 #include "tenstow/format.h"
 
 typedef struct reader {

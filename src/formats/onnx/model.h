@@ -3,7 +3,7 @@
 #define TENSTOW_FORMATS_ONNX_MODEL_H
 
 #include "base/names.h"
-#include "formats/onnx_schema.h"
+#include "formats/onnx/schema.h"
 
 typedef struct onnx_node {
     tsw_onnx_node shown;

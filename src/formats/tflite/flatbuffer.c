@@ -1,4 +1,4 @@
-#include "formats/flatbuffer.h"
+#include "formats/tflite/flatbuffer.h"
 
 #include <string.h>
 

@@ -6,8 +6,8 @@
 #include "base/arith.h"
 #include "base/bytes.h"
 #include "base/error.h"
-#include "formats/mlgo_json.h"
-#include "formats/mlgo_log.h"
+#include "formats/mlgo/json.h"
+#include "formats/mlgo/log.h"
 #include "system/system.h"
 
 static tsw_status set_context(tsw_log_reader *reader, const char *name, size_t size,

@@ -1,4 +1,4 @@
-#include "formats/onnx_schema.h"
+#include "formats/onnx/schema.h"
 
 #include "base/arith.h"
 #include "base/error.h"

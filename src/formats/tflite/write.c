@@ -4,7 +4,7 @@
 #include "base/arith.h"
 #include "base/bytes.h"
 #include "base/error.h"
-#include "formats/tflite_model.h"
+#include "formats/tflite/model.h"
 
 #define MODEL_LAYOUT "4ooooooooo"
 #define SUBGRAPH_LAYOUT "ooooo4"

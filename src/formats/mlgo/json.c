@@ -1,4 +1,4 @@
-#include "formats/mlgo_json.h"
+#include "formats/mlgo/json.h"
 
 #include <string.h>
 
