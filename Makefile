@@ -10,6 +10,8 @@ JOBS ?= $(shell nproc)
 export PATH := $(ENV)/bin:$(PATH)
 export CONDA_PREFIX := $(ENV)
 MAKEFLAGS += --no-print-directory
+# From 1.30, ONNX Runtime reports its use to its maker unless this is set.
+export ORT_DISABLE_TELEMETRY := 1
 export OCL_ICD_VENDORS := $(ENV)/etc/OpenCL/vendors
 
 .PHONY: all configure demo test lint format bench sanitize fuzz clean

@@ -50,5 +50,11 @@ TSW_API tsw_status tsw_advisor_run(tsw_advisor *advisor, char *const *command, c
 // signal handler and from any thread.
 TSW_API void tsw_advisor_cancel(tsw_advisor *advisor);
 
+TSW_SIZED(tsw_advisor_open, tsw_advisor_options,
+          (const char *policy_path, const tsw_advisor_options *options, tsw_advisor **out_advisor,
+           tsw_error *error),
+          (policy_path, options, out_advisor, error))
+#define tsw_advisor_open tsw_advisor_open_sized
+
 TSW_END_DECLS
 #endif

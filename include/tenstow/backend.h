@@ -46,5 +46,10 @@ TSW_API tsw_status tsw_backend_set_migrant(tsw_backend *backend, uint32_t operan
 TSW_API bool tsw_backend_can_borrow(const tsw_backend *backend, const tsw_backend *owner,
                                     int32_t rank);
 
+TSW_SIZED(tsw_backend_create, tsw_backend_options,
+          (const tsw_backend_options *options, tsw_backend **out_backend, tsw_error *error),
+          (options, out_backend, error))
+#define tsw_backend_create tsw_backend_create_sized
+
 TSW_END_DECLS
 #endif

@@ -93,5 +93,11 @@ TSW_API tsw_span tsw_builder_arena(const tsw_builder *builder);
 // All that it holds outside the arena: the pool, variables and copied constants.
 TSW_API uint64_t tsw_builder_pool_bytes(const tsw_builder *builder);
 
+TSW_SIZED(tsw_builder_create, tsw_builder_options,
+          (tsw_backend * backend, const tsw_builder_options *options, tsw_builder **out_builder,
+           tsw_error *error),
+          (backend, options, out_builder, error))
+#define tsw_builder_create tsw_builder_create_sized
+
 TSW_END_DECLS
 #endif

@@ -69,5 +69,16 @@ TSW_API tsw_status tsw_client_set_context(tsw_client *client, const char *name, 
 TSW_API tsw_status tsw_client_ask(tsw_client *client, const tsw_tensor *features, size_t count,
                                   const tsw_tensor **out_advice, tsw_error *error);
 
+TSW_SIZED(tsw_host_create, tsw_channel_options,
+          (const char *base, const tsw_channel_options *options, tsw_host **out_host,
+           tsw_error *error),
+          (base, options, out_host, error))
+#define tsw_host_create tsw_host_create_sized
+TSW_SIZED(tsw_client_connect, tsw_channel_options,
+          (const char *base, const tsw_channel_options *options, tsw_client **out_client,
+           tsw_error *error),
+          (base, options, out_client, error))
+#define tsw_client_connect tsw_client_connect_sized
+
 TSW_END_DECLS
 #endif

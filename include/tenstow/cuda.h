@@ -29,5 +29,10 @@ TSW_API const tsw_memory *tsw_cuda_device_memory(const tsw_cuda *cuda);
 TSW_API const tsw_memory *tsw_cuda_pinned_memory(const tsw_cuda *cuda);
 TSW_API void *tsw_cuda_stream(const tsw_cuda *cuda);
 
+TSW_SIZED(tsw_cuda_create, tsw_cuda_options,
+          (const tsw_cuda_options *options, tsw_cuda **out_cuda, tsw_error *error),
+          (options, out_cuda, error))
+#define tsw_cuda_create tsw_cuda_create_sized
+
 TSW_END_DECLS
 #endif

@@ -49,5 +49,11 @@ TSW_API void tsw_fit_destroy(tsw_fit *fit); // Accepts NULL.
 
 TSW_API const tsw_fit_result *tsw_fit_get_result(const tsw_fit *fit); // Borrowed.
 
+TSW_SIZED(tsw_fit_create, tsw_fit_options,
+          (const tsw_tflite *model, const tsw_fit_options *options, tsw_fit **out_fit,
+           tsw_error *error),
+          (model, options, out_fit, error))
+#define tsw_fit_create tsw_fit_create_sized
+
 TSW_END_DECLS
 #endif

@@ -65,5 +65,16 @@ TSW_API tsw_status tsw_generate(tsw_generator *generator, const int64_t *prompt,
 
 TSW_API const tsw_generate_stats *tsw_generator_get_stats(const tsw_generator *generator);
 
+TSW_SIZED(tsw_generator_open, tsw_runner_options,
+          (const char *path, const tsw_runner_options *options, tsw_generator **out_generator,
+           tsw_error *error),
+          (path, options, out_generator, error))
+#define tsw_generator_open tsw_generator_open_sized
+TSW_SIZED(tsw_generate, tsw_generate_options,
+          (tsw_generator * generator, const int64_t *prompt, size_t count,
+           const tsw_generate_options *options, tsw_error *error),
+          (generator, prompt, count, options, error))
+#define tsw_generate tsw_generate_sized
+
 TSW_END_DECLS
 #endif

@@ -65,5 +65,11 @@ TSW_API uint32_t tsw_liveness_step_count(const tsw_liveness *liveness);
 // The operation that runs at `step`, or TSW_NO_ID.
 TSW_API uint32_t tsw_liveness_op_at(const tsw_liveness *liveness, int64_t step);
 
+TSW_SIZED(tsw_liveness_create, tsw_liveness_options,
+          (const tsw_graph *graph, const tsw_liveness_options *options, tsw_liveness **out_liveness,
+           tsw_error *error),
+          (graph, options, out_liveness, error))
+#define tsw_liveness_create tsw_liveness_create_sized
+
 TSW_END_DECLS
 #endif

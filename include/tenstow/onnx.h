@@ -106,5 +106,11 @@ TSW_API tsw_status tsw_onnx_stub_create(const tsw_onnx *onnx, const char *path,
                                         tsw_onnx_stub **out_stub, tsw_error *error);
 TSW_API void tsw_onnx_stub_destroy(tsw_onnx_stub *stub); // Accepts NULL.
 
+TSW_SIZED(tsw_onnx_stub_create, tsw_onnx_stub_options,
+          (const tsw_onnx *onnx, const char *path, const tsw_onnx_stub_options *options,
+           tsw_onnx_stub **out_stub, tsw_error *error),
+          (onnx, path, options, out_stub, error))
+#define tsw_onnx_stub_create tsw_onnx_stub_create_sized
+
 TSW_END_DECLS
 #endif

@@ -34,5 +34,11 @@ TSW_API void tsw_ort_cancel(tsw_engine *engine);
 
 TSW_API const char *tsw_ort_version(const tsw_engine *engine); // "1.24.2"
 
+TSW_SIZED(tsw_ort_open, tsw_ort_options,
+          (const char *path, const tsw_ort_options *options, tsw_engine **out_engine,
+           tsw_error *error),
+          (path, options, out_engine, error))
+#define tsw_ort_open tsw_ort_open_sized
+
 TSW_END_DECLS
 #endif

@@ -36,5 +36,10 @@ TSW_API tsw_status tsw_opencl_sub_buffer(const tsw_opencl *opencl, tsw_span span
 // Releases such a cl_mem. Kernels already queued keep it alive. Accepts NULL.
 TSW_API void tsw_opencl_release(const tsw_opencl *opencl, void *buffer);
 
+TSW_SIZED(tsw_opencl_create, tsw_opencl_options,
+          (const tsw_opencl_options *options, tsw_opencl **out_opencl, tsw_error *error),
+          (options, out_opencl, error))
+#define tsw_opencl_create tsw_opencl_create_sized
+
 TSW_END_DECLS
 #endif

@@ -61,5 +61,11 @@ TSW_API int64_t tsw_plan_peak_step(const tsw_plan *plan);          // The first 
 TSW_API tsw_verdict tsw_plan_verdict(const tsw_plan *plan);
 TSW_API const char *tsw_verdict_name(tsw_verdict verdict); // "optimal", "feasible", ...
 
+TSW_SIZED(tsw_plan_create, tsw_plan_options,
+          (const tsw_problem *problem, const tsw_plan_options *options, tsw_plan **out_plan,
+           tsw_error *error),
+          (problem, options, out_plan, error))
+#define tsw_plan_create tsw_plan_create_sized
+
 TSW_END_DECLS
 #endif

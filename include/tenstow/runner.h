@@ -117,5 +117,11 @@ TSW_API void tsw_runner_forget_plan(tsw_runner *runner);
 // The most memory that this process has had resident, as the system counts it.
 TSW_API uint64_t tsw_process_peak_bytes(void);
 
+TSW_SIZED(tsw_runner_open, tsw_runner_options,
+          (const char *path, const tsw_runner_options *options, tsw_runner **out_runner,
+           tsw_error *error),
+          (path, options, out_runner, error))
+#define tsw_runner_open tsw_runner_open_sized
+
 TSW_END_DECLS
 #endif

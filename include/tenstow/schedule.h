@@ -61,5 +61,11 @@ typedef tsw_status tsw_kernel(void *context, uint32_t op, const tsw_backend *bac
 TSW_API tsw_status tsw_schedule_run(tsw_schedule *schedule, tsw_kernel *kernel, void *context,
                                     tsw_error *error);
 
+TSW_SIZED(tsw_schedule_create, tsw_schedule_options,
+          (const tsw_graph *graph, const tsw_schedule_options *options, tsw_schedule **out_schedule,
+           tsw_error *error),
+          (graph, options, out_schedule, error))
+#define tsw_schedule_create tsw_schedule_create_sized
+
 TSW_END_DECLS
 #endif

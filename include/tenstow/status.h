@@ -26,6 +26,20 @@
 #define TSW_PRINTF(text, first)
 #endif
 
+// Option structs grow, so the library must know how long the caller's is. Each call that takes one
+// goes through a wrapper made by this, which fills in `struct_size` where the caller is compiled.
+// Only callers in other languages, which do not see the wrappers, need set it themselves.
+#define TSW_SIZED(name, type, parameters, arguments)                                               \
+    static inline tsw_status name##_sized parameters {                                             \
+        type sized;                                                                                \
+        if (options && !options->struct_size) {                                                    \
+            sized = *options;                                                                      \
+            sized.struct_size = sizeof sized;                                                      \
+            options = &sized;                                                                      \
+        }                                                                                          \
+        return name arguments;                                                                     \
+    }
+
 // The id that a failed look-up returns.
 #define TSW_NO_ID UINT32_MAX
 

@@ -45,5 +45,11 @@ TSW_API tsw_status tsw_symbolic_largest_value(tsw_symbolic *plan, const int64_t 
                                               uint32_t symbol, uint64_t capacity_bytes,
                                               int64_t *out_value, tsw_error *error);
 
+TSW_SIZED(tsw_symbolic_create, tsw_plan_options,
+          (const tsw_problem *problem, const tsw_registry *registry, const uint32_t *tensors,
+           const tsw_plan_options *options, tsw_symbolic **out_plan, tsw_error *error),
+          (problem, registry, tensors, options, out_plan, error))
+#define tsw_symbolic_create tsw_symbolic_create_sized
+
 TSW_END_DECLS
 #endif

@@ -55,5 +55,16 @@ TSW_API const tsw_table *tsw_workload_table(const tsw_workload *workload);
 // What TFLite Micro needs for the file as it is. NULL unless that is a TFLite or Circle model.
 TSW_API const tsw_micro_needs *tsw_workload_micro_needs(const tsw_workload *workload);
 
+TSW_SIZED(tsw_workload_open, tsw_workload_options,
+          (const char *path, const tsw_workload_options *options, tsw_workload **out_workload,
+           tsw_error *error),
+          (path, options, out_workload, error))
+#define tsw_workload_open tsw_workload_open_sized
+TSW_SIZED(tsw_workload_plan, tsw_plan_options,
+          (tsw_workload * workload, const tsw_plan_options *options,
+           tsw_workload_result *out_result, tsw_error *error),
+          (workload, options, out_result, error))
+#define tsw_workload_plan tsw_workload_plan_sized
+
 TSW_END_DECLS
 #endif

@@ -12,6 +12,8 @@ from libc.string cimport memset, strlen
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from c cimport *
+from c_fit cimport *
+from c_run cimport *
 
 # Neither posix.time in Cython 3.1 nor the limited API of Python 3.13 includes it.
 cdef extern from "<time.h>":

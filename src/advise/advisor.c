@@ -46,11 +46,12 @@ static bool is_awaited(void *context) {
     return !advisor->cancelled && poll(&(struct pollfd){advisor->ended, POLLIN, 0}, 1, 0) <= 0;
 }
 
+#undef tsw_advisor_open
 tsw_status tsw_advisor_open(const char *policy_path, const tsw_advisor_options *options,
                             tsw_advisor **out_advisor, tsw_error *error) {
     *out_advisor = NULL;
     tsw_advisor_options chosen;
-    TSW_TRY(tsw_options_read(&chosen, sizeof chosen, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&chosen, allocator, options, error));
     tsw_advisor *advisor = TSW_NEW(chosen.allocator, tsw_advisor, 1);
     if (!advisor) return tsw_no_memory(error);
     advisor->allocator = tsw_allocator_keep(chosen.allocator);

@@ -64,11 +64,12 @@ static tsw_status open_client(tsw_client *client, const char *base,
     return tsw_fifos_send(fifos, error);
 }
 
+#undef tsw_client_connect
 tsw_status tsw_client_connect(const char *base, const tsw_channel_options *options,
                               tsw_client **out_client, tsw_error *error) {
     *out_client = NULL;
     tsw_channel_options chosen;
-    TSW_TRY(tsw_options_read(&chosen, sizeof chosen, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&chosen, allocator, options, error));
     tsw_client *client = TSW_NEW(chosen.allocator, tsw_client, 1);
     if (!client) return tsw_no_memory(error);
     tsw_status status = open_client(client, base, &chosen, error);

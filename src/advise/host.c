@@ -41,11 +41,12 @@ static tsw_status open_host(tsw_host *host, const char *base, const tsw_channel_
     return make_fifo(fifos->requests_path, O_RDONLY, &host->made_requests, &fifos->incoming, error);
 }
 
+#undef tsw_host_create
 tsw_status tsw_host_create(const char *base, const tsw_channel_options *options,
                            tsw_host **out_host, tsw_error *error) {
     *out_host = NULL;
     tsw_channel_options chosen;
-    TSW_TRY(tsw_options_read(&chosen, sizeof chosen, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&chosen, allocator, options, error));
     tsw_host *host = TSW_NEW(chosen.allocator, tsw_host, 1);
     if (!host) return tsw_no_memory(error);
     tsw_status status = open_host(host, base, &chosen, error);

@@ -46,12 +46,13 @@ tsw_status tsw_error_prefix(tsw_error *error, tsw_status status, const char *for
     return tsw_error_set(error, status, "%s: %s", place, cause.message);
 }
 
-tsw_status tsw_options_read(void *ours, size_t our_size, const void *theirs, tsw_error *error) {
+tsw_status tsw_options_read(void *ours, size_t our_size, size_t first_size, const void *theirs,
+                            tsw_error *error) {
     memset(ours, 0, our_size);
     if (!theirs) return TSW_OK;
     uint32_t declared;
     memcpy(&declared, theirs, sizeof declared);
-    size_t size = declared ? declared : our_size;
+    size_t size = declared ? declared : first_size;
     for (size_t i = our_size; i < size; i++)
         if (((const char *)theirs)[i])
             return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,

@@ -30,7 +30,20 @@ static inline tsw_status tsw_no_memory(tsw_error *error) {
 }
 
 // Copies a caller's option struct, which may be NULL, older or newer, into ours, and zeroes the
-// rest. A `struct_size` of zero means this version's. A field that we do not know must be zero.
-tsw_status tsw_options_read(void *ours, size_t our_size, const void *theirs, tsw_error *error);
+// rest. A field that we do not know must be zero. The headers fill in `struct_size` (see
+// TSW_SIZED), so a struct without one is read as it was first released: up to `first_size`.
+tsw_status tsw_options_read(void *ours, size_t our_size, size_t first_size, const void *theirs,
+                            tsw_error *error);
+
+// `last` is the last field that the struct had when it was first released. A field added later
+// must start beyond the padding that followed it.
+#define TSW_OPTIONS_READ(ours, last, theirs, error)                                                \
+    tsw_options_read(ours, sizeof *(ours), (size_t)((char *)(&(ours)->last + 1) - (char *)(ours)), \
+                     theirs, error)
+
+// For a struct that is reached through another's pointer, which TSW_SIZED does not follow. Before
+// it can grow, the wrapper of each call that leads to it must fill in its size too.
+#define TSW_OPTIONS_FROZEN(type, last)                                                             \
+    _Static_assert(sizeof(type) - offsetof(type, last) <= sizeof(uint64_t), #type " has grown")
 
 #endif

@@ -2,11 +2,12 @@
 
 #include "base/error.h"
 
+#undef tsw_backend_create
 tsw_status tsw_backend_create(const tsw_backend_options *options, tsw_backend **out_backend,
                               tsw_error *error) {
     *out_backend = NULL;
     tsw_backend_options own;
-    TSW_TRY(tsw_options_read(&own, sizeof own, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&own, allocator, options, error));
     if (own.layout > TSW_LAYOUT_NCHW) return TSW_FAIL(error, TSW_ERR_ARGUMENT, "unknown layout");
     tsw_backend *backend = TSW_NEW(own.allocator, tsw_backend, 1);
     if (!backend) return tsw_no_memory(error);

@@ -6,6 +6,11 @@
 #include "base/error.h"
 #include "tensor/dtype.h"
 
+TSW_OPTIONS_FROZEN(tsw_plan_options, allocator);
+TSW_OPTIONS_FROZEN(tsw_builder_options, plan);
+TSW_OPTIONS_FROZEN(tsw_backend_options, allocator);
+
+#undef tsw_builder_create
 tsw_status tsw_builder_create(tsw_backend *backend, const tsw_builder_options *options,
                               tsw_builder **out_builder, tsw_error *error) {
     *out_builder = NULL;
@@ -18,11 +23,8 @@ tsw_status tsw_builder_create(tsw_backend *backend, const tsw_builder_options *o
     builder->region.allocator = backend->allocator;
     builder->pool.memory = backend->options.memory;
     builder->pool.region = &builder->region;
-    tsw_status status =
-        tsw_options_read(&builder->options, sizeof builder->options, options, error);
-    if (!status)
-        status =
-            tsw_options_read(&builder->plan, sizeof builder->plan, builder->options.plan, error);
+    tsw_status status = TSW_OPTIONS_READ(&builder->options, plan, options, error);
+    if (!status) status = TSW_OPTIONS_READ(&builder->plan, allocator, builder->options.plan, error);
     if (status) {
         tsw_builder_destroy(builder);
         return status;

@@ -250,7 +250,7 @@ static tsw_status make(lowering *l) {
         // The array's stride is its struct's size in the caller's version of the header.
         size_t stride = given && given->struct_size ? given->struct_size : sizeof *given;
         tsw_backend_options options;
-        TSW_TRY(tsw_options_read(&options, sizeof options,
+        TSW_TRY(TSW_OPTIONS_READ(&options, allocator,
                                  given ? (const char *)given + i * stride : NULL, l->error));
         options.struct_size = 0;
         if (!options.allocator) options.allocator = l->options.allocator;
@@ -264,11 +264,12 @@ static tsw_status make(lowering *l) {
     return build(l);
 }
 
+#undef tsw_schedule_create
 tsw_status tsw_schedule_create(const tsw_graph *graph, const tsw_schedule_options *options,
                                tsw_schedule **out_schedule, tsw_error *error) {
     *out_schedule = NULL;
     lowering l = {.graph = graph, .error = error};
-    TSW_TRY(tsw_options_read(&l.options, sizeof l.options, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&l.options, allocator, options, error));
     if (graph->subgraph_count != 1 || graph->subgraphs->first_op ||
         graph->subgraphs->op_count != graph->op_count)
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,

@@ -264,12 +264,13 @@ static tsw_status make(maker *m, const tsw_problem *problem, const uint32_t *ten
     return verify(m, error);
 }
 
+#undef tsw_symbolic_create
 tsw_status tsw_symbolic_create(const tsw_problem *problem, const tsw_registry *registry,
                                const uint32_t *tensors, const tsw_plan_options *options,
                                tsw_symbolic **out_plan, tsw_error *error) {
     *out_plan = NULL;
     maker m = {.given = problem->buffers};
-    TSW_TRY(tsw_options_read(&m.options, sizeof m.options, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&m.options, allocator, options, error));
     if (m.options.capacity_bytes)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "a symbolic plan is made without a capacity");
     tsw_symbolic *plan = m.plan = TSW_NEW(m.options.allocator, tsw_symbolic, 1);

@@ -326,12 +326,13 @@ static tsw_status open_model(void *context, const tsw_ort_model *model, tsw_erro
     return tsw_ort_create(model, &request->settings, request->out_engine, error);
 }
 
+#undef tsw_ort_open
 tsw_status tsw_ort_open(const char *path, const tsw_ort_options *options, tsw_engine **out_engine,
                         tsw_error *error) {
     opening request = {.out_engine = out_engine};
     tsw_ort_options *ours = &request.settings.options;
     *out_engine = NULL;
-    TSW_TRY(tsw_options_read(ours, sizeof *ours, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(ours, copy_weights, options, error));
     return tsw_ort_with_model(path, ours->allocator, open_model, &request, error);
 }
 

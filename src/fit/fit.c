@@ -161,12 +161,13 @@ static tsw_status fill(job *j, tsw_fit *fit) {
                     result->unchanged ? ", and " : "", result->unchanged ? result->unchanged : "");
 }
 
+#undef tsw_fit_create
 tsw_status tsw_fit_create(const tsw_tflite *model, const tsw_fit_options *options,
                           tsw_fit **out_fit, tsw_error *error) {
     *out_fit = NULL;
     job j = {.model = model, .error = error};
     tsw_fit_options *own = &j.options;
-    TSW_TRY(tsw_options_read(own, sizeof *own, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(own, allocator, options, error));
     if (isnan(own->max_extra_macs_percent))
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "max_extra_macs_percent is not a number");
     if (!own->max_extra_macs_percent) own->max_extra_macs_percent = 15;

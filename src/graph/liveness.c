@@ -258,12 +258,13 @@ static tsw_status analyse(walk *w, tsw_region *scratch) {
     return make_problem(w);
 }
 
+#undef tsw_liveness_create
 tsw_status tsw_liveness_create(const tsw_graph *graph, const tsw_liveness_options *options,
                                tsw_liveness **out_liveness, tsw_error *error) {
     *out_liveness = NULL;
     walk w = {.sharing.graph = graph, .finished = TSW_NO_ID, .error = error};
     tsw_liveness_options *ours = &w.sharing.options;
-    TSW_TRY(tsw_options_read(ours, sizeof *ours, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(ours, allocator, options, error));
     if (!graph->subgraph_count || graph->op_count > INT32_MAX || ours->size_multiple > INT64_MAX)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the graph has no subgraph, or is too large");
     ours->alignment = TSW_MAX(ours->alignment, 1);

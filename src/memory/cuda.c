@@ -136,12 +136,13 @@ static tsw_status start(tsw_cuda *cuda, int32_t index, tsw_error *error) {
     return TSW_OK;
 }
 
+#undef tsw_cuda_create
 tsw_status tsw_cuda_create(const tsw_cuda_options *options, tsw_cuda **out_cuda, tsw_error *error) {
     static const tsw_memory_ops ops = {
         .allocate = allocate, .free = free_span, .copy = copy, .finish = finish};
     *out_cuda = NULL;
     tsw_cuda_options given;
-    TSW_TRY(tsw_options_read(&given, sizeof given, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&given, allocator, options, error));
     tsw_cuda *cuda = TSW_NEW(given.allocator, tsw_cuda, 1);
     if (!cuda) return tsw_no_memory(error);
     cuda->stream = given.stream;

@@ -148,12 +148,13 @@ static tsw_status start(tsw_opencl *self, const tsw_opencl_options *options, tsw
     return TSW_OK;
 }
 
+#undef tsw_opencl_create
 tsw_status tsw_opencl_create(const tsw_opencl_options *options, tsw_opencl **out_opencl,
                              tsw_error *error) {
     static const tsw_memory_ops ops = {allocate, free_span, copy, finish, map, unmap};
     *out_opencl = NULL;
     tsw_opencl_options given;
-    TSW_TRY(tsw_options_read(&given, sizeof given, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&given, allocator, options, error));
     tsw_opencl *self = TSW_NEW(given.allocator, tsw_opencl, 1);
     if (!self) return tsw_no_memory(error);
     self->memory = (tsw_memory){&ops, TSW_DEVICE_OPENCL, given.device_index, 0,

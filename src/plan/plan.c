@@ -83,7 +83,7 @@ static tsw_status judge(const job *j, tsw_error *error) {
 }
 
 static tsw_status read_options(job *j, const tsw_plan_options *options, tsw_error *error) {
-    TSW_TRY(tsw_options_read(&j->options, sizeof j->options, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&j->options, allocator, options, error));
     double seconds = j->options.time_limit_seconds;
     if (j->options.strategy > TSW_STRATEGY_QUICK)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "unknown strategy %" PRIu32, j->options.strategy);
@@ -95,6 +95,7 @@ static tsw_status read_options(job *j, const tsw_plan_options *options, tsw_erro
     return TSW_OK;
 }
 
+#undef tsw_plan_create
 tsw_status tsw_plan_create(const tsw_problem *problem, const tsw_plan_options *options,
                            tsw_plan **out_plan, tsw_error *error) {
     if (!out_plan) return TSW_FAIL(error, TSW_ERR_ARGUMENT, "out_plan is NULL");

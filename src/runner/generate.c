@@ -43,11 +43,12 @@ tsw_status tsw_generator_describe(void *context, const tsw_registry *registry, c
     return tsw_generator_study(g, registry, onnx, error);
 }
 
+#undef tsw_generator_open
 tsw_status tsw_generator_open(const char *path, const tsw_runner_options *options,
                               tsw_generator **out_generator, tsw_error *error) {
     *out_generator = NULL;
     tsw_runner_options ours;
-    TSW_TRY(tsw_options_read(&ours, sizeof ours, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&ours, last_logits, options, error));
     if (ours.split || ours.budget_bytes)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT,
                         "a generator is not split, and takes its budget in tsw_generate");
@@ -247,10 +248,11 @@ static tsw_status generate(tsw_generator *g, const int64_t *prompt, size_t count
     }
 }
 
+#undef tsw_generate
 tsw_status tsw_generate(tsw_generator *generator, const int64_t *prompt, size_t count,
                         const tsw_generate_options *options, tsw_error *error) {
     tsw_generate_options ours;
-    TSW_TRY(tsw_options_read(&ours, sizeof ours, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&ours, resume, options, error));
     TSW_TRY(check_call(generator, prompt, count, &ours, error));
     generator->stats = (tsw_generate_stats){0};
     if (!ours.resume) tsw_state_reset(generator->state);

@@ -125,7 +125,7 @@ tsw_status tsw_runner_open_with(const char *path, const tsw_runner_options *opti
                                 tsw_error *error) {
     opening request = {.visit = visit, .context = context};
     *out_runner = NULL;
-    TSW_TRY(tsw_options_read(&request.options, sizeof request.options, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&request.options, last_logits, options, error));
     tsw_runner *runner = request.runner = TSW_NEW(request.options.allocator, tsw_runner, 1);
     if (!runner) return tsw_no_memory(error);
     runner->allocator = tsw_allocator_keep(request.options.allocator);
@@ -139,6 +139,7 @@ tsw_status tsw_runner_open_with(const char *path, const tsw_runner_options *opti
     return status;
 }
 
+#undef tsw_runner_open
 tsw_status tsw_runner_open(const char *path, const tsw_runner_options *options,
                            tsw_runner **out_runner, tsw_error *error) {
     return tsw_runner_open_with(path, options, NULL, NULL, out_runner, error);

@@ -72,11 +72,12 @@ static tsw_status load(tsw_workload *w, const tsw_workload_options *options, tsw
     return tsw_alignment_join(&w->table.problem.alignment, options->alignment, error);
 }
 
+#undef tsw_workload_open
 tsw_status tsw_workload_open(const char *path, const tsw_workload_options *options,
                              tsw_workload **out_workload, tsw_error *error) {
     *out_workload = NULL;
     tsw_workload_options own;
-    TSW_TRY(tsw_options_read(&own, sizeof own, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&own, ignore_offsets, options, error));
     size_t length = strlen(path);
     tsw_workload *w = tsw_alloc(own.allocator, sizeof *w + length + 1, 1);
     if (!w) return tsw_no_memory(error);

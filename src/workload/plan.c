@@ -128,10 +128,11 @@ static tsw_status explain_no_fit(const tsw_workload *w, const tsw_workload_resul
     return TSW_ERR_NO_FIT;
 }
 
+#undef tsw_workload_plan
 tsw_status tsw_workload_plan(tsw_workload *workload, const tsw_plan_options *options,
                              tsw_workload_result *out_result, tsw_error *error) {
     tsw_plan_options own;
-    TSW_TRY(tsw_options_read(&own, sizeof own, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&own, allocator, options, error));
     if (!own.allocator) own.allocator = &workload->allocator;
     tsw_table *table = &workload->table;
     tsw_plan_destroy(workload->plan);

@@ -25,12 +25,13 @@ TEST(long_messages_end_at_a_whole_character_and_keep_their_cause) {
 
 TEST(options_may_be_older_or_newer) {
     uint32_t ours[3], older[] = {8, 5, 6}, newer[] = {16, 1, 2, 0};
-    assert_ok(tsw_options_read(ours, sizeof ours, older, &error));
+    assert_ok(tsw_options_read(ours, sizeof ours, 8, older, &error));
     assert_true(ours[1] == 5 && ours[2] == 0);
-    assert_ok(tsw_options_read(ours, sizeof ours, newer, &error));
+    assert_ok(tsw_options_read(ours, sizeof ours, 8, newer, &error));
     assert_int_equal(ours[2], 2);
     newer[3] = 1;
-    assert_fails(tsw_options_read(ours, sizeof ours, newer, &error), TSW_ERR_UNSUPPORTED, "option");
+    assert_fails(tsw_options_read(ours, sizeof ours, 8, newer, &error), TSW_ERR_UNSUPPORTED,
+                 "option");
 }
 
 TEST(sizes_read_and_print) {

@@ -7,4 +7,4 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TENSTOW_BUILD", ROOT / "build")).resolve()
 CORPUS = Path(os.environ.get("TENSTOW_CORPUS", ROOT.parent / "shared" / "data")).resolve()
 # Downloaded and exported models, which outlast a build.
-CACHE = Path(os.environ.get("TENSTOW_CACHE", ROOT / ".cache")).resolve()
+CACHE = Path(os.environ.get("TENSTOW_DOWNLOADS", ROOT / ".cache")).resolve()

@@ -259,13 +259,14 @@ static tsw_status write_message(writer *w, onnx_message kind, tsw_pb message, bo
     return TSW_OK;
 }
 
+#undef tsw_onnx_stub_create
 tsw_status tsw_onnx_stub_create(const tsw_onnx *onnx, const char *path,
                                 const tsw_onnx_stub_options *options, tsw_onnx_stub **out_stub,
                                 tsw_error *error) {
     *out_stub = NULL;
     const tsw_allocator *allocator = &onnx->region.allocator;
     writer w = {.onnx = onnx, .error = error, .locations.region.allocator = *allocator};
-    TSW_TRY(tsw_options_read(&w.options, sizeof w.options, options, error));
+    TSW_TRY(TSW_OPTIONS_READ(&w.options, inline_nested, options, error));
     if (!w.options.min_bytes) w.options.min_bytes = 16 << 10;
     w.head = w.options.last_logits && tsw_onnx_find_value(onnx, LAST_ROW) == TSW_NO_ID
                  ? tsw_onnx_find_head(onnx)
