@@ -18,45 +18,46 @@ static void bump(const tsw_model *model, tsw_packer *packer) {
     }
 }
 
-static bool first_fit(tsw_packer *packer, tsw_order order, tsw_standing *standing,
+static bool first_fit(tsw_packer *packer, tsw_order order, tsw_incumbent *incumbent,
                       tsw_meter *meter) {
-    if (standing->arena <= tsw_standing_goal(standing) || !tsw_meter_spend(meter, 0)) return true;
+    if (incumbent->arena <= tsw_incumbent_goal(incumbent) || !tsw_meter_spend(meter, 0))
+        return true;
     tsw_packer_sort(packer, order);
-    tsw_outcome outcome = tsw_packer_run(packer, NULL, standing->arena - 1, meter);
-    if (outcome == TSW_FOUND) tsw_standing_offer(standing, packer->space.model, packer->offsets);
+    tsw_outcome outcome = tsw_packer_run(packer, NULL, incumbent->arena - 1, meter);
+    if (outcome == TSW_FOUND) tsw_incumbent_offer(incumbent, packer->space.model, packer->offsets);
     return outcome != TSW_OUT_OF_MEMORY;
 }
 
-static bool skyline(tsw_packer *packer, tsw_standing *standing) {
+static bool skyline(tsw_packer *packer, tsw_incumbent *incumbent) {
     const tsw_model *model = packer->space.model;
-    if (standing->arena <= tsw_standing_goal(standing)) return true;
+    if (incumbent->arena <= tsw_incumbent_goal(incumbent)) return true;
     // Nothing stops it, so that there is a plan however soon the time is up.
     tsw_outcome outcome =
         tsw_skyline_pack(model, NULL, packer->space.allocator, NULL, packer->offsets);
-    if (outcome == TSW_FOUND) tsw_standing_offer(standing, model, packer->offsets);
+    if (outcome == TSW_FOUND) tsw_incumbent_offer(incumbent, model, packer->offsets);
     return outcome != TSW_OUT_OF_MEMORY;
 }
 
-static bool run_heuristics(tsw_packer *packer, tsw_strategy strategy, tsw_standing *standing,
+static bool run_heuristics(tsw_packer *packer, tsw_strategy strategy, tsw_incumbent *incumbent,
                            tsw_meter *meter) {
     const tsw_model *model = packer->space.model;
     if (strategy == TSW_STRATEGY_BUMP) {
         bump(model, packer);
-        tsw_standing_offer(standing, model, packer->offsets);
+        tsw_incumbent_offer(incumbent, model, packer->offsets);
         return true;
     }
     if (strategy == TSW_STRATEGY_FIRST_FIT || strategy == TSW_STRATEGY_WIC) {
         // These must finish, since they have nothing to fall back on.
         meter->deadline = 0;
-        return first_fit(packer, strategy == TSW_STRATEGY_WIC ? TSW_BY_SIZE : TSW_BY_STEP, standing,
-                         meter);
+        return first_fit(packer, strategy == TSW_STRATEGY_WIC ? TSW_BY_SIZE : TSW_BY_STEP,
+                         incumbent, meter);
     }
     bool few = model->piece_count <= FEW_PIECES;
-    if (few && !first_fit(packer, TSW_BY_SIZE, standing, meter)) return false;
-    if (!skyline(packer, standing)) return false;
-    if (!meter->deadline && standing->arena <= TSW_MOST_BYTES) {
+    if (few && !first_fit(packer, TSW_BY_SIZE, incumbent, meter)) return false;
+    if (!skyline(packer, incumbent)) return false;
+    if (!meter->deadline && incumbent->arena <= TSW_MOST_BYTES) {
         // A pass of first fit that is cut short gives nothing.
-        if (tsw_space_pass_steps(model) > TSW_FULL_EFFORT || tsw_is_close_enough(model, standing))
+        if (tsw_space_pass_steps(model) > TSW_FULL_EFFORT || tsw_is_close_enough(model, incumbent))
             return true;
         tsw_meter_set_limit(meter, TSW_FULL_EFFORT);
     }
@@ -65,15 +66,15 @@ static bool run_heuristics(tsw_packer *packer, tsw_strategy strategy, tsw_standi
                      : few || model->pinned ? TSW_BY_STEP
                                             : TSW_BY_SIZE;
     for (tsw_order order = few ? TSW_BY_AREA : TSW_BY_SIZE; order <= last; order++)
-        if (!first_fit(packer, order, standing, meter)) return false;
+        if (!first_fit(packer, order, incumbent, meter)) return false;
     return true;
 }
 
 bool tsw_run_heuristics(const tsw_model *model, const tsw_plan_options *options,
-                        tsw_standing *standing, tsw_meter *meter) {
+                        tsw_incumbent *incumbent, tsw_meter *meter) {
     tsw_packer packer;
     bool ok = tsw_packer_init(&packer, model, options->allocator) &&
-              run_heuristics(&packer, options->strategy, standing, meter);
+              run_heuristics(&packer, options->strategy, incumbent, meter);
     tsw_packer_release(&packer);
     return ok;
 }

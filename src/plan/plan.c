@@ -20,7 +20,7 @@ typedef struct job {
     tsw_plan_options options;
     tsw_input input;
     tsw_model model;
-    tsw_standing standing;
+    tsw_incumbent incumbent;
     tsw_plan *plan;
     uint64_t started; // On tsw_meter_clock, if there is a time limit.
 } job;
@@ -36,32 +36,32 @@ static uint64_t choose_deadline(const job *j) {
 static tsw_status adopt_and_verify(job *j, tsw_error *error) {
     const tsw_root *roots = j->input.roots;
     uint64_t *offsets = j->plan->offsets;
-    if (j->standing.arena > TSW_MOST_BYTES)
+    if (j->incumbent.arena > TSW_MOST_BYTES)
         return TSW_FAIL(error, TSW_ERR_LIMIT, "found no arena below 2^63 bytes");
     for (uint32_t i = 0; i < j->model.item_count; i++)
-        offsets[j->model.items[i].buffer] = j->standing.offsets[i];
+        offsets[j->model.items[i].buffer] = j->incumbent.offsets[i];
     for (uint32_t i = 0; roots && i < j->input.problem->buffer_count; i++)
         offsets[i] = offsets[roots[i].buffer] + roots[i].offset;
     return tsw_verify(&j->input, offsets, j->options.allocator, &j->plan->arena_bytes, error);
 }
 
 static tsw_status solve(job *j, tsw_error *error) {
-    j->standing =
-        (tsw_standing){TSW_NEW(j->options.allocator, uint64_t, j->model.item_count),
-                       j->model.item_count ? TSW_MOST_BYTES + 1 : j->model.bound, j->model.bound,
-                       TSW_MIN(j->options.capacity_bytes, TSW_MOST_BYTES)};
-    if (!j->standing.offsets) return tsw_no_memory(error);
+    j->incumbent =
+        (tsw_incumbent){TSW_NEW(j->options.allocator, uint64_t, j->model.item_count),
+                        j->model.item_count ? TSW_MOST_BYTES + 1 : j->model.bound, j->model.bound,
+                        TSW_MIN(j->options.capacity_bytes, TSW_MOST_BYTES)};
+    if (!j->incumbent.offsets) return tsw_no_memory(error);
     tsw_meter meter = {.limit = UINT64_MAX, .deadline = choose_deadline(j)};
-    tsw_report report = {&j->options, &j->standing.arena, &meter.steps, j->model.peak_bytes};
+    tsw_report report = {&j->options, &j->incumbent.arena, &meter.steps, j->model.peak_bytes};
     meter.report = &report;
     bool ok =
-        !j->model.item_count || tsw_run_heuristics(&j->model, &j->options, &j->standing, &meter);
+        !j->model.item_count || tsw_run_heuristics(&j->model, &j->options, &j->incumbent, &meter);
 #ifndef TSW_NO_SEARCH
     if (ok && !meter.cancelled && j->options.strategy == TSW_STRATEGY_BEST &&
-        j->standing.arena <= TSW_MOST_BYTES && !tsw_standing_is_final(&j->standing)) {
+        j->incumbent.arena <= TSW_MOST_BYTES && !tsw_incumbent_is_final(&j->incumbent)) {
         // Pins that contradict each other show in any plan, so find out before the search.
         if (j->model.pinned) TSW_TRY(adopt_and_verify(j, error));
-        ok = tsw_run_rounds(&j->model, &j->options, &j->standing, &meter);
+        ok = tsw_run_rounds(&j->model, &j->options, &j->incumbent, &meter);
     }
 #endif
     if (!ok) return tsw_no_memory(error);
@@ -71,7 +71,7 @@ static tsw_status solve(job *j, tsw_error *error) {
 
 static tsw_status judge(const job *j, tsw_error *error) {
     tsw_plan *plan = j->plan;
-    uint64_t capacity = j->options.capacity_bytes, bound = j->standing.bound;
+    uint64_t capacity = j->options.capacity_bytes, bound = j->incumbent.bound;
     plan->allocator = tsw_allocator_keep(j->options.allocator);
     plan->lower_bound_bytes = j->model.peak_bytes;
     plan->peak_step = j->model.peak_step;
@@ -116,7 +116,7 @@ tsw_status tsw_plan_create(const tsw_problem *problem, const tsw_plan_options *o
         tsw_free(allocator, j.plan);
     }
     tsw_model_release(&j.model, allocator);
-    tsw_free(allocator, j.standing.offsets);
+    tsw_free(allocator, j.incumbent.offsets);
     tsw_free(allocator, j.input.roots);
     return status;
 }

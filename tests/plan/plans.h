@@ -63,7 +63,7 @@ static inline tsw_problem scattered(tsw_buffer *buffers, uint32_t count, uint64_
     return (tsw_problem){.buffers = buffers, .buffer_count = count};
 }
 
-// Problems that take every lane, and more than a little effort. `buffers` has room for LARGE.
+// Problems that take every subsolver, and more than a little effort. `buffers` has room for LARGE.
 static inline tsw_problem hard(tsw_buffer *buffers, int kind) {
     static tsw_gap gaps[100];
     tsw_problem problem = kind == 3 ? scattered(buffers, 2200, 5, 200)

@@ -1,4 +1,4 @@
-// Threads, and the ways to stop. A build without threads runs the same lanes in turn.
+// Threads, and the ways to stop. A build without threads runs the same subsolvers in turn.
 #include <math.h>
 
 #include "plans.h"

@@ -1,11 +1,11 @@
 // Builds the arena from the bottom. A valley is a level run of sections between higher ones. At
 // each node the search picks a section of a valley and decides what lies lowest there.
 //
-// If any plan exists, one exists in which no brick can move down, and only such plans are looked
-// for. In them every brick rests on the ground or on another, and no hole could take a higher one.
+// If any plan exists, one exists in which no box can move down, and only such plans are looked
+// for. In them every box rests on the ground or on another, and no hole could take a higher one.
 //
 // Each rule reads only a valley and its walls. So a failure comes with a span of sections that
-// explains it, choices that changed nothing in that span are skipped on the way back, and the
+// explains it, decisions that changed nothing in that span are skipped on the way back, and the
 // failure holds wherever the span is in the same state.
 #include "plan/search/descent.h"
 
@@ -14,23 +14,23 @@
 #define NONE UINT64_MAX
 
 enum { MOST_UNTRIED = 1 << 22 }; // Bounds the memory of a descent.
-enum { BLAME_STEP = 16, FLUSH_BONUS = 1 * TSW_LOG2_ONE, LEVEL_BONUS = 5 * TSW_LOG2_ONE };
+enum { WEIGHT_STEP = 16, FLUSH_BONUS = 1 * TSW_LOG2_ONE, LEVEL_BONUS = 5 * TSW_LOG2_ONE };
 
 typedef struct valley {
     uint32_t first, last;
-    tsw_span with_walls;
-    uint64_t floor, left, right; // A wall that no unplaced brick crosses is NONE.
-    // `inside` lists first the bricks that can rest on its floor, and from its far end downwards
+    tsw_section_range with_walls;
+    uint64_t floor, left, right; // A wall that no unplaced box crosses is NONE.
+    // `inside` lists first the boxes that can rest on its floor, and from its far end downwards
     // those that lie wholly over raised sections.
     uint32_t resting, floating;
 } valley;
 
-// Whether an unplaced brick runs from this section into the next.
+// Whether an unplaced box runs from this section into the next.
 static bool is_joined(const tsw_section *section) {
     return section->need - section->floor > section->closing;
 }
 
-// Finds the level run around a section. False unless it is a valley with bricks to place.
+// Finds the level run around a section. False unless it is a valley with boxes to place.
 static bool find_valley(const tsw_descent *d, uint32_t section, valley *v) {
     const tsw_section *s = d->sections;
     uint64_t floor = s[section].floor;
@@ -40,36 +40,36 @@ static bool find_valley(const tsw_descent *d, uint32_t section, valley *v) {
     bool left = first && is_joined(&s[first - 1]), right = is_joined(&s[last]);
     v->first = first;
     v->last = last;
-    v->with_walls = (tsw_span){first - left, last + right};
+    v->with_walls = (tsw_section_range){first - left, last + right};
     v->floor = floor;
     v->left = left ? s[first - 1].floor : NONE;
     v->right = right ? s[last + 1].floor : NONE;
     return v->left > floor && v->right > floor && s[section].need > floor;
 }
 
-static void list_bricks(tsw_descent *d, valley *v) {
+static void list_boxes(tsw_descent *d, valley *v) {
     tsw_section *s = d->sections;
     for (uint32_t at = v->first, solid = 0; at <= v->last + 1; solid += d->solid[at++]) {
         s[at].solid_before = solid;
         s[at].inside = s[at].options = 0;
     }
-    uint32_t begin = s[v->first].first_brick, end = s[v->last + 1].first_brick;
-    uint32_t resting = 0, floating = d->brick_count, seen = 0;
+    uint32_t begin = s[v->first].first_box, end = s[v->last + 1].first_box;
+    uint32_t resting = 0, floating = d->box_count, seen = 0;
     for (uint32_t word = begin / 64; word * 64 < end; word++) {
         uint64_t bits = d->unplaced[word];
         if (word == begin / 64) bits &= NONE << begin % 64;
         if (word == end / 64) bits &= ~(NONE << end % 64);
         for (; bits; bits &= bits - 1, seen++) {
             uint32_t index = word * 64 + (uint32_t)__builtin_ctzll(bits);
-            const tsw_brick *brick = &d->bricks[index];
-            if (brick->last > v->last) continue;
-            tsw_section *from = &s[brick->first], *to = &s[brick->last + 1];
-            from->inside += brick->size;
-            to->inside -= brick->size;
+            const tsw_box *box = &d->boxes[index];
+            if (box->last > v->last) continue;
+            tsw_section *from = &s[box->first], *to = &s[box->last + 1];
+            from->inside += box->size;
+            to->inside -= box->size;
             if (from->solid_before == to->solid_before) {
                 d->inside[--floating] = index;
-            } else if (!resting || d->bricks[d->inside[resting - 1]].hash != brick->hash) {
-                // Of bricks that can change places, only the first is tried.
+            } else if (!resting || d->boxes[d->inside[resting - 1]].hash != box->hash) {
+                // Of boxes that can change places, only the first is tried.
                 d->inside[resting++] = index;
                 from->options++;
                 to->options--;
@@ -81,69 +81,69 @@ static void list_bricks(tsw_descent *d, valley *v) {
     d->work += 16 + 2 * (v->last - v->first + seen) + (end - begin) / 64;
 }
 
-static uint64_t resting_offset(const tsw_descent *d, const tsw_brick *brick, uint64_t floor) {
-    return d->uniform ? floor : tsw_item_lift(brick->item, floor);
+static uint64_t resting_offset(const tsw_descent *d, const tsw_box *box, uint64_t floor) {
+    return d->uniform ? floor : tsw_item_lift(box->item, floor);
 }
 
 static uint64_t room_above(const tsw_descent *d, uint64_t height) {
     uint64_t room = d->ceiling - TSW_MIN(height, d->ceiling);
-    return room - in_4096ths(room, d->thrift);
+    return room - in_4096ths(room, d->holdback);
 }
 
-static bool fail(tsw_descent *d, tsw_span reason, uint32_t section) {
+static bool fail(tsw_descent *d, tsw_section_range reason, uint32_t section) {
     d->conflict = reason;
     d->conflict_floor = d->sections[section].floor;
-    d->sections[section].blame += BLAME_STEP;
+    d->sections[section].weight += WEIGHT_STEP;
     return false;
 }
 
 // Looks for a contradiction in a valley, and scores the section with the fewest options for its
-// blame.
+// weight.
 static bool score_valley(tsw_descent *d, valley *v) {
-    list_bricks(d, v);
+    list_boxes(d, v);
     uint64_t wall = TSW_MIN(v->left, v->right), step = wall;
     for (uint32_t i = 0; i < v->resting; i++) {
-        const tsw_brick *brick = &d->bricks[d->inside[i]];
-        uint64_t offset = resting_offset(d, brick, v->floor);
-        if (offset > brick->highest) return fail(d, v->with_walls, brick->first);
-        step = TSW_MIN(step, offset + brick->size);
+        const tsw_box *box = &d->boxes[d->inside[i]];
+        uint64_t offset = resting_offset(d, box, v->floor);
+        if (offset > box->highest) return fail(d, v->with_walls, box->first);
+        step = TSW_MIN(step, offset + box->size);
     }
     // With nothing to rest on its floor, the valley is a hole up to its lower wall.
-    for (uint32_t i = v->floating; !v->resting && i < d->brick_count; i++) {
-        const tsw_brick *brick = &d->bricks[d->inside[i]];
-        if (resting_offset(d, brick, v->floor) + brick->size <= wall)
-            return fail(d, v->with_walls, brick->first);
+    for (uint32_t i = v->floating; !v->resting && i < d->box_count; i++) {
+        const tsw_box *box = &d->boxes[d->inside[i]];
+        if (resting_offset(d, box, v->floor) + box->size <= wall)
+            return fail(d, v->with_walls, box->first);
     }
     uint64_t inside = 0, above_wall = room_above(d, wall), above_step = room_above(d, step);
     uint32_t options = 0, best = v->first;
-    uint64_t best_options = 1, best_blame = 0;
+    uint64_t best_options = 1, best_weight = 0;
     for (uint32_t at = v->first; at <= v->last; at++) {
         const tsw_section *s = &d->sections[at];
         uint64_t load = s->need - s->floor;
         inside += s->inside;
         options += s->options;
-        // Leaving the floor bare here wastes at least the height of a brick or a wall.
+        // Leaving the floor bare here wastes at least the height of a box or a wall.
         uint32_t count = options + (load <= above_step);
-        // Bricks that cross a wall lie above it.
+        // Boxes that cross a wall lie above it.
         if (!count || load - inside > above_wall || s->need > d->ceiling)
             return fail(d, v->with_walls, at);
         if (count == 1) count = 0;
-        if (count * best_blame < best_options * s->blame) {
+        if (count * best_weight < best_options * s->weight) {
             best = at;
             best_options = count;
-            best_blame = s->blame;
+            best_weight = s->weight;
         }
     }
     // Low valleys go first, because what they decide is hardest to take back.
     uint32_t height = share_of_ceiling(d, v->floor, 8);
     uint32_t score = (uint32_t)TSW_MIN(best_options, 2047) * (64 + height) << 12;
-    score /= (uint32_t)TSW_MAX(best_blame, 1);
+    score /= (uint32_t)TSW_MAX(best_weight, 1);
     d->scores[d->section_count + best] = (uint64_t)score << 32 | best;
     return true;
 }
 
 // Scores again the valleys that a change to `stale` may have touched.
-static bool score_valleys(tsw_descent *d, tsw_span *stale) {
+static bool score_valleys(tsw_descent *d, tsw_section_range *stale) {
     uint32_t at = stale->first - (stale->first > 0), count = d->section_count;
     uint32_t last = TSW_MIN(stale->last + 1, count - 1);
     for (valley v; at <= last; at = v.last + 1) {
@@ -162,21 +162,21 @@ static bool score_valleys(tsw_descent *d, tsw_span *stale) {
 }
 
 // Fails if the floor of `changed` has risen past a pin. The rules above would notice only later.
-static bool spares_pins(tsw_descent *d, tsw_span changed) {
+static bool spares_pins(tsw_descent *d, tsw_section_range changed) {
     d->work += d->pin_count;
     for (uint32_t i = 0; i < d->pin_count; i++) {
-        const tsw_brick *pin = &d->bricks[d->pins[i]];
+        const tsw_box *pin = &d->boxes[d->pins[i]];
         uint32_t shared = TSW_MAX(pin->first, changed.first);
         if (is_unplaced(d, d->pins[i]) && shared <= TSW_MIN(pin->last, changed.last) &&
             d->sections[shared].floor > pin->item->least)
-            return fail(d, (tsw_span){pin->first, pin->last}, shared);
+            return fail(d, (tsw_section_range){pin->first, pin->last}, shared);
     }
     return true;
 }
 
-// Covers everything that the rules read in `span`. Bricks from further left count only by size.
-static uint64_t hash_state(tsw_descent *d, tsw_span span) {
-    uint64_t hash = tsw_mix(tsw_mix(d->capacity) + d->thrift) + span.first;
+// Covers everything that the rules read in `span`. Boxes from further left count only by size.
+static uint64_t hash_state(tsw_descent *d, tsw_section_range span) {
+    uint64_t hash = tsw_mix(tsw_mix(d->capacity) + d->holdback) + span.first;
     for (uint32_t at = span.first; at <= span.last; at++) {
         const tsw_section *s = &d->sections[at];
         hash = tsw_mix(hash + s->opening) +
@@ -197,44 +197,44 @@ static bool failed_before(tsw_descent *d, uint64_t key) {
     return true;
 }
 
-// Bricks that keep the skyline simple come first: flush with a wall, and level with its top.
-static uint32_t rank_brick(const valley *v, const tsw_brick *brick, uint64_t offset) {
-    if (offset - v->floor > brick->size || (!brick->item->period && offset > v->floor)) return 0;
-    uint64_t top = offset + brick->size;
-    uint32_t rank = brick->urgency;
-    if (brick->first == v->first) rank += FLUSH_BONUS + (top == v->left ? LEVEL_BONUS : 0);
-    if (brick->last == v->last) rank += FLUSH_BONUS + (top == v->right ? LEVEL_BONUS : 0);
+// Boxes that keep the skyline simple come first: flush with a wall, and level with its top.
+static uint32_t rank_box(const valley *v, const tsw_box *box, uint64_t offset) {
+    if (offset - v->floor > box->size || (!box->item->period && offset > v->floor)) return 0;
+    uint64_t top = offset + box->size;
+    uint32_t rank = box->urgency;
+    if (box->first == v->first) rank += FLUSH_BONUS + (top == v->left ? LEVEL_BONUS : 0);
+    if (box->last == v->last) rank += FLUSH_BONUS + (top == v->right ? LEVEL_BONUS : 0);
     return rank;
 }
 
 // Lists the options at `c->section`.
-static void open_choice(tsw_descent *d, valley *v, tsw_choice *c) {
-    list_bricks(d, v);
+static void open_decision(tsw_descent *d, valley *v, tsw_decision *c) {
+    list_boxes(d, v);
     uint64_t *untried = d->untried.items + d->untried.count;
     uint64_t wall = TSW_MIN(v->left, v->right), step = wall;
     uint32_t at = c->section, bare_until = v->last;
     for (uint32_t i = 0; i < v->resting; i++) {
-        const tsw_brick *brick = &d->bricks[d->inside[i]];
-        uint64_t offset = resting_offset(d, brick, v->floor);
-        if (brick->first > at) bare_until = TSW_MIN(bare_until, brick->first - 1);
-        if (brick->first > at || brick->last < at) {
-            step = TSW_MIN(step, offset + brick->size);
+        const tsw_box *box = &d->boxes[d->inside[i]];
+        uint64_t offset = resting_offset(d, box, v->floor);
+        if (box->first > at) bare_until = TSW_MIN(bare_until, box->first - 1);
+        if (box->first > at || box->last < at) {
+            step = TSW_MIN(step, offset + box->size);
             continue;
         }
-        uint64_t option = (uint64_t)rank_brick(v, brick, offset) << 32 | d->inside[i];
-        // A brick that spans everything left here can sink to the bottom of any plan, unless the
+        uint64_t option = (uint64_t)rank_box(v, box, offset) << 32 | d->inside[i];
+        // A box that spans everything left here can sink to the bottom of any plan, unless the
         // plan fits only because its padding sticks out at the top.
-        if (wall == NONE && d->uniform && brick->first == v->first && brick->last == v->last &&
-            (d->ceiling == d->capacity || brick->highest + brick->size < d->ceiling)) {
+        if (wall == NONE && d->uniform && box->first == v->first && box->last == v->last &&
+            (d->ceiling == d->capacity || box->highest + box->size < d->ceiling)) {
             untried[0] = option;
             c->remaining = 1;
             return;
         }
         untried[c->remaining++] = option;
     }
-    c->changed = (tsw_span){at, c->remaining ? at : bare_until};
-    // If no brick rests here, the lowest one lies above a wall or above a brick that rests nearby.
-    // Only the first is possible where every brick crosses a wall.
+    c->changed = (tsw_section_range){at, c->remaining ? at : bare_until};
+    // If no box rests here, the lowest one lies above a wall or above a box that rests nearby.
+    // Only the first is possible where every box crosses a wall.
     uint64_t inside = 0;
     for (uint32_t s = v->first; s <= at; s++) inside += d->sections[s].inside;
     if (!inside) {
@@ -245,18 +245,18 @@ static void open_choice(tsw_descent *d, valley *v, tsw_choice *c) {
     if (d->sections[at].need - v->floor <= room_above(d, step)) c->raised = step;
 }
 
-// Makes or undoes the current option of a choice.
-static void shift_floor(tsw_descent *d, const tsw_choice *c, bool forward) {
+// Makes or undoes the current option of a decision.
+static void shift_floor(tsw_descent *d, const tsw_decision *c, bool forward) {
     tsw_section *s = d->sections;
     uint32_t first = c->changed.first, last = c->changed.last, length = last - first + 1;
     uint64_t top = c->raised, waste = top - c->floor, sign = forward ? 1 : NONE;
-    if (c->brick != TSW_NO_ID) {
-        const tsw_brick *brick = &d->bricks[c->brick];
-        top = brick->offset + brick->size;
-        waste = brick->offset - c->floor;
-        flip_unplaced(d, c->brick);
-        s[first].opening -= sign * brick->hash;
-        s[last].closing -= sign * brick->size;
+    if (c->box != TSW_NO_ID) {
+        const tsw_box *box = &d->boxes[c->box];
+        top = box->offset + box->size;
+        waste = box->offset - c->floor;
+        flip_unplaced(d, c->box);
+        s[first].opening -= sign * box->hash;
+        s[last].closing -= sign * box->size;
     }
     for (uint32_t at = first; at <= last; at++) {
         s[at].floor = forward ? top : c->floor;
@@ -264,7 +264,7 @@ static void shift_floor(tsw_descent *d, const tsw_choice *c, bool forward) {
     }
     if (forward) {
         memcpy(d->trail.items + d->trail.count, d->solid + first, length);
-        memset(d->solid + first, c->brick != TSW_NO_ID, length);
+        memset(d->solid + first, c->box != TSW_NO_ID, length);
         d->trail.count += length;
     } else {
         d->trail.count -= length;
@@ -273,47 +273,47 @@ static void shift_floor(tsw_descent *d, const tsw_choice *c, bool forward) {
     d->work += 8 + length;
 }
 
-static void take_option(tsw_descent *d, tsw_choice *c) {
+static void take_option(tsw_descent *d, tsw_decision *c) {
     if (c->remaining) {
         uint64_t *top = d->untried.items + --d->untried.count, *best = top;
         d->work += c->remaining;
         for (uint64_t *option = top - --c->remaining; option < top; option++)
             if (*option > *best) best = option;
-        tsw_brick *brick = &d->bricks[c->brick = (uint32_t)*best];
+        tsw_box *box = &d->boxes[c->box = (uint32_t)*best];
         *best = *top;
-        brick->offset = resting_offset(d, brick, c->floor);
-        c->changed = (tsw_span){brick->first, brick->last};
-    } else if (c->brick != TSW_NO_ID) {
-        c->brick = TSW_NO_ID;
-        c->changed = (tsw_span){c->section, c->section};
+        box->offset = resting_offset(d, box, c->floor);
+        c->changed = (tsw_section_range){box->first, box->last};
+    } else if (c->box != TSW_NO_ID) {
+        c->box = TSW_NO_ID;
+        c->changed = (tsw_section_range){c->section, c->section};
     }
     shift_floor(d, c, true);
 }
 
-static void widen(tsw_span *span, tsw_span other) {
+static void widen(tsw_section_range *span, tsw_section_range other) {
     span->first = TSW_MIN(span->first, other.first);
     span->last = TSW_MAX(span->last, other.last);
 }
 
 // Branches on the section with the best score. False if that is known to fail.
-static bool push_choice(tsw_descent *d) {
+static bool push_decision(tsw_descent *d) {
     valley v;
-    tsw_choice c = {.section = (uint32_t)d->scores[1], .brick = TSW_NO_ID};
+    tsw_decision c = {.section = (uint32_t)d->scores[1], .box = TSW_NO_ID};
     find_valley(d, c.section, &v);
     c.floor = v.floor;
     c.reason = v.with_walls;
     if (d->scores[1] >> 32 && failed_before(d, c.key = hash_state(d, c.reason))) return false;
-    open_choice(d, &v, &c);
+    open_decision(d, &v, &c);
     if (!c.remaining && !c.raised) return fail(d, c.reason, c.section);
     d->untried.count += c.remaining;
-    d->choices.items[d->choices.count++] = c;
+    d->decisions.items[d->decisions.count++] = c;
     return true;
 }
 
-// Undoes choices up to one that bears on the conflict and has an option left. False if none does.
-static bool back_jump(tsw_descent *d, tsw_span *stale) {
-    for (; d->choices.count; d->choices.count--) {
-        tsw_choice *c = &d->choices.items[d->choices.count - 1];
+// Undoes decisions up to one that bears on the conflict and has an option left. False if none does.
+static bool back_jump(tsw_descent *d, tsw_section_range *stale) {
+    for (; d->decisions.count; d->decisions.count--) {
+        tsw_decision *c = &d->decisions.items[d->decisions.count - 1];
         shift_floor(d, c, false);
         widen(stale, c->changed);
         if (c->changed.last < d->conflict.first || c->changed.first > d->conflict.last) {
@@ -321,7 +321,7 @@ static bool back_jump(tsw_descent *d, tsw_span *stale) {
             continue;
         }
         widen(&c->reason, d->conflict);
-        if (c->remaining || (c->raised && c->brick != TSW_NO_ID)) return true;
+        if (c->remaining || (c->raised && c->box != TSW_NO_ID)) return true;
         d->conflict = c->reason;
         if (!c->key) continue;
         *failure_slot(d, c->key) =
@@ -331,26 +331,26 @@ static bool back_jump(tsw_descent *d, tsw_span *stale) {
 }
 
 tsw_outcome tsw_descend(tsw_descent *d, uint64_t patience, tsw_meter *meter) {
-    d->choices.count = d->untried.count = d->trail.count = 0;
-    tsw_span stale = {0, d->section_count - 1}, changed = {1, 0};
+    d->decisions.count = d->untried.count = d->trail.count = 0;
+    tsw_section_range stale = {0, d->section_count - 1}, changed = {1, 0};
     uint64_t failures = 0;
     for (size_t deepest = 0;;) {
-        if (!TSW_RESERVE(d->allocator, d->choices, d->choices.count + 1) ||
-            !TSW_RESERVE(d->allocator, d->untried, d->untried.count + d->brick_count) ||
+        if (!TSW_RESERVE(d->allocator, d->decisions, d->decisions.count + 1) ||
+            !TSW_RESERVE(d->allocator, d->untried, d->untried.count + d->box_count) ||
             !TSW_RESERVE(d->allocator, d->trail, d->trail.count + d->section_count))
             return TSW_OUT_OF_MEMORY;
         bool sound = spares_pins(d, changed) && score_valleys(d, &stale);
         if (sound && d->scores[1] == NONE) return TSW_FOUND;
-        if (sound) stale = (tsw_span){UINT32_MAX, 0};
-        if (!sound || !push_choice(d)) {
-            if (d->choices.count > deepest) {
-                deepest = d->choices.count;
+        if (sound) stale = (tsw_section_range){UINT32_MAX, 0};
+        if (!sound || !push_decision(d)) {
+            if (d->decisions.count > deepest) {
+                deepest = d->decisions.count;
                 failures = 0;
             }
             if (++failures > patience) return TSW_PAUSED;
             if (!back_jump(d, &stale)) return TSW_EXHAUSTED;
         }
-        tsw_choice *c = &d->choices.items[d->choices.count - 1];
+        tsw_decision *c = &d->decisions.items[d->decisions.count - 1];
         take_option(d, c);
         widen(&stale, changed = c->changed);
         uint64_t work = d->work + 32;

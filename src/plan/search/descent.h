@@ -6,77 +6,77 @@
 #include "plan/meter.h"
 #include "plan/model.h"
 
-// An item, or for one descent a rectangle of items glued together.
-typedef struct tsw_brick {
+// An item, or for one descent a rectangle of items merged together.
+typedef struct tsw_box {
     uint64_t size;    // Rounded up to the model's grain.
     uint64_t highest; // The highest offset at which it ends within the capacity.
     uint64_t offset;
-    uint64_t hash; // Equal for bricks that can change places.
+    uint64_t hash; // Equal for boxes that can change places.
     const tsw_item *item;
     uint32_t first, last;
     uint32_t urgency;
     uint32_t own_last; // Of its item alone.
-    uint32_t host;     // The brick that it is glued to, from which `offset` then counts.
-} tsw_brick;
+    uint32_t host;     // The box that it is merged to, from which `offset` then counts.
+} tsw_box;
 
 typedef struct tsw_section {
-    uint64_t floor;   // Unplaced bricks lie at or above this.
+    uint64_t floor;   // Unplaced boxes lie at or above this.
     uint64_t need;    // The floor plus their sizes.
     uint64_t closing; // The sizes of those that end here,
     uint64_t opening; // and the hashes of those that start here.
     uint64_t inside;  // Scratch, for the valley being looked at; so are the next two.
     uint32_t options, solid_before;
-    uint32_t first_brick; // The first that starts at or after this section.
-    uint32_t blame;       // Grows with each failure here, and fades at restarts.
+    uint32_t first_box; // The first that starts at or after this section.
+    uint32_t weight;    // Grows with each failure here, and fades at restarts.
 } tsw_section;
 
 // An inclusive range of sections.
-typedef struct tsw_span {
+typedef struct tsw_section_range {
     uint32_t first, last;
-} tsw_span;
+} tsw_section_range;
 
-// A choice of what lies lowest in some section: each of its bricks in turn, then none of them.
-typedef struct tsw_choice {
+// A decision of what lies lowest in some section: each of its boxes in turn, then none of them.
+typedef struct tsw_decision {
     uint64_t floor;
-    uint64_t raised;  // The floor after choosing none, or zero if that is not possible.
-    uint64_t key;     // For remembering its failure, or zero.
-    tsw_span changed; // By the current option.
-    tsw_span reason;  // The sections on which its failures so far depend.
+    uint64_t raised;           // The floor after choosing none, or zero if that is not possible.
+    uint64_t key;              // For remembering its failure, or zero.
+    tsw_section_range changed; // By the current option.
+    tsw_section_range reason;  // The sections on which its failures so far depend.
     uint32_t section;
-    uint32_t brick;     // The current option, or TSW_NO_ID for none.
-    uint32_t remaining; // Its untried bricks, which are on top of `untried`.
-} tsw_choice;
+    uint32_t box;       // The current option, or TSW_NO_ID for none.
+    uint32_t remaining; // Its untried boxes, which are on top of `untried`.
+} tsw_decision;
 
 // A state of `reason` that leads to no plan.
 typedef struct tsw_failure {
     uint64_t hash;
     uint32_t check;
-    tsw_span reason;
+    tsw_section_range reason;
 } tsw_failure;
 
 typedef struct tsw_descent {
     const tsw_allocator *allocator;
-    tsw_brick *bricks; // In order of first section.
+    tsw_box *boxes; // In order of first section.
     tsw_section *sections;
-    uint8_t *solid;     // Of each section: its floor is the top of a brick, or the ground.
-    uint64_t *unplaced; // A bit for each brick.
+    uint8_t *solid;     // Of each section: its floor is the top of a box, or the ground.
+    uint64_t *unplaced; // A bit for each box.
     // A tree of minima over the sections. Each valley has a leaf at the section that it would
     // branch on, with its score in the high half and that section in the low.
     uint64_t *scores;
-    uint32_t *inside; // Scratch: the bricks within a valley.
+    uint32_t *inside; // Scratch: the boxes within a valley.
     uint32_t *pins;
     tsw_failure *failures;
-    uint32_t brick_count, section_count, pin_count, failure_mask;
+    uint32_t box_count, section_count, pin_count, failure_mask;
     uint64_t capacity;
     uint64_t ceiling; // The capacity, rounded up to the grain.
     uint32_t
-        thrift;   // In 4096ths: the share of the room above a floor that is kept for later waste.
-    bool uniform; // Every brick may lie at every multiple of the grain.
+        holdback; // In 4096ths: the share of the room above a floor that is kept for later waste.
+    bool uniform; // Every box may lie at every multiple of the grain.
 
-    TSW_ARRAY(tsw_choice) choices;
-    TSW_ARRAY(uint64_t) untried; // Rank in the high half, brick in the low.
-    TSW_ARRAY(uint8_t) trail;    // What the choices overwrote in `solid`.
-    tsw_span conflict;           // The reason for the latest failure,
+    TSW_ARRAY(tsw_decision) decisions;
+    TSW_ARRAY(uint64_t) untried; // Rank in the high half, box in the low.
+    TSW_ARRAY(uint8_t) trail;    // What the decisions overwrote in `solid`.
+    tsw_section_range conflict;  // The reason for the latest failure,
     uint64_t conflict_floor;     // and the height at which it happened.
     uint64_t work;
 } tsw_descent;
@@ -90,16 +90,16 @@ static inline uint32_t share_of_ceiling(const tsw_descent *descent, uint64_t val
     return (uint32_t)(value << __builtin_clzll(descent->ceiling) >> (64 - bits));
 }
 
-static inline bool is_unplaced(const tsw_descent *descent, uint32_t brick) {
-    return descent->unplaced[brick / 64] >> brick % 64 & 1;
+static inline bool is_unplaced(const tsw_descent *descent, uint32_t box) {
+    return descent->unplaced[box / 64] >> box % 64 & 1;
 }
 
-static inline void flip_unplaced(tsw_descent *descent, uint32_t brick) {
-    descent->unplaced[brick / 64] ^= UINT64_C(1) << brick % 64;
+static inline void flip_unplaced(tsw_descent *descent, uint32_t box) {
+    descent->unplaced[box / 64] ^= UINT64_C(1) << box % 64;
 }
 
-// Places the unplaced bricks, or pauses after `patience` failures with no new depth between them.
-// What it has placed stays in `choices`.
+// Places the unplaced boxes, or pauses after `patience` failures with no new depth between them.
+// What it has placed stays in `decisions`.
 tsw_outcome tsw_descend(tsw_descent *descent, uint64_t patience, tsw_meter *meter);
 
 #endif

@@ -1,9 +1,9 @@
 #include "plan/search/rounds.h"
 
 #include "plan/heuristics.h"
-#include "plan/search/crew.h"
+#include "plan/search/workers.h"
 
-enum { UNTANGLE_PIECES = 64, BOOST_ITEMS = 2048, SMALL_ITEMS = 8192 };
+enum { DISJUNCTIVE_PIECES = 64, BOOST_ITEMS = 2048, SMALL_ITEMS = 8192 };
 
 // In steps.
 enum {
@@ -14,19 +14,19 @@ enum {
 };
 
 static uint64_t choose_effort(const tsw_model *model, const tsw_plan_options *options,
-                              const tsw_standing *standing, uint64_t spent) {
+                              const tsw_incumbent *incumbent, uint64_t spent) {
     if (options->effort_steps) return TSW_MIN(options->effort_steps, UINT64_MAX / 2);
     if (options->time_limit_seconds > 0) return UINT64_MAX / 2;
-    if (standing->capacity) return CAPACITY_EFFORT;
-    if (tsw_is_close_enough(model, standing)) return 0;
-    uint64_t gap = standing->arena - standing->bound;
+    if (incumbent->capacity) return CAPACITY_EFFORT;
+    if (tsw_is_close_enough(model, incumbent)) return 0;
+    uint64_t gap = incumbent->arena - incumbent->bound;
     uint64_t effort = model->item_count <= SMALL_ITEMS ? SMALL_EFFORT : 0;
 
     // A near miss is usually the fault of a few items, which a few passes find.
-    uint64_t each = gap <= standing->bound / 1024 ? 800 : 200;
+    uint64_t each = gap <= incumbent->bound / 1024 ? 800 : 200;
     effort += TSW_MAX(each * model->item_count, 6 * model->spanned);
     effort = TSW_MIN(effort, TSW_FULL_EFFORT - TSW_MIN(spent, TSW_FULL_EFFORT));
-    // A lane needs two passes of first fit to get anywhere.
+    // A subsolver needs two passes of first fit to get anywhere.
     return effort > 2 * tsw_space_pass_steps(model) ? effort : 0;
 }
 
@@ -41,90 +41,93 @@ static bool sums_fit(const tsw_model *model, uint64_t arena) {
 static uint32_t choose_methods(const tsw_model *model, const tsw_plan_options *options,
                                uint64_t arena, tsw_method *methods) {
     uint32_t count = 0;
-    if (model->shaped && model->piece_count <= UNTANGLE_PIECES) methods[count++] = TSW_UNTANGLE;
+    if (model->shaped && model->piece_count <= DISJUNCTIVE_PIECES)
+        methods[count++] = TSW_DISJUNCTIVE;
     if (model->shaped || model->pinned) methods[count++] = TSW_REORDER;
     if (!sums_fit(model, arena)) return count;
     methods[count++] = TSW_AT_GOAL;
     methods[count++] = TSW_FROM_ABOVE;
     if (model->item_count > BOOST_ITEMS) methods[count++] = TSW_BOOST;
-    // More lanes would change the plan, which only a time limit allows.
-    while (options->time_limit_seconds > 0 && count < TSW_MIN(options->threads, TSW_MOST_LANES)) {
+    // More subsolvers would change the plan, which only a time limit allows.
+    while (options->time_limit_seconds > 0 &&
+           count < TSW_MIN(options->threads, TSW_MOST_SUBSOLVERS)) {
         methods[count] = count % 2 ? TSW_FROM_ABOVE : TSW_AT_GOAL;
         count++;
     }
     return count;
 }
 
-// Takes in what the lanes have found, up to the first that ended the work: on one thread, those
-// after it have not run.
-static bool gather(const tsw_lane *lanes, uint32_t count, tsw_standing *standing,
+// Takes in what the subsolvers have found, up to the first that ended the work: on one thread,
+// those after it have not run.
+static bool gather(const tsw_subsolver *subsolvers, uint32_t count, tsw_incumbent *incumbent,
                    tsw_meter *meter) {
-    for (const tsw_lane *lane = lanes; lane < lanes + count; lane++) {
-        if (lane->out_of_memory) return false;
-        meter->expired |= lane->meter.expired;
-        meter->cancelled |= lane->meter.cancelled;
-        standing->bound = TSW_MAX(standing->bound, lane->standing.bound);
-        if (lane->standing.arena < standing->arena)
-            tsw_standing_offer(standing, lane->model, lane->standing.offsets);
-        if (tsw_standing_is_final(&lane->standing)) break;
+    for (const tsw_subsolver *subsolver = subsolvers; subsolver < subsolvers + count; subsolver++) {
+        if (subsolver->out_of_memory) return false;
+        meter->expired |= subsolver->meter.expired;
+        meter->cancelled |= subsolver->meter.cancelled;
+        incumbent->bound = TSW_MAX(incumbent->bound, subsolver->incumbent.bound);
+        if (subsolver->incumbent.arena < incumbent->arena)
+            tsw_incumbent_offer(incumbent, subsolver->model, subsolver->incumbent.offsets);
+        if (tsw_incumbent_is_final(&subsolver->incumbent)) break;
     }
     return true;
 }
 
-bool tsw_run_rounds(const tsw_model *model, const tsw_plan_options *options, tsw_standing *standing,
-                    tsw_meter *meter) {
-    uint64_t effort = choose_effort(model, options, standing, meter->steps);
+bool tsw_run_rounds(const tsw_model *model, const tsw_plan_options *options,
+                    tsw_incumbent *incumbent, tsw_meter *meter) {
+    uint64_t effort = choose_effort(model, options, incumbent, meter->steps);
     meter->limit = UINT64_MAX;
-    tsw_method methods[TSW_MOST_LANES];
-    uint32_t count = choose_methods(model, options, standing->arena, methods);
-    tsw_lane *lanes = TSW_NEW(options->allocator, tsw_lane, count);
-    if (!lanes) return false;
-    tsw_crew crew;
-    tsw_crew_init(&crew, options);
+    tsw_method methods[TSW_MOST_SUBSOLVERS];
+    uint32_t count = choose_methods(model, options, incumbent->arena, methods);
+    tsw_subsolver *subsolvers = TSW_NEW(options->allocator, tsw_subsolver, count);
+    if (!subsolvers) return false;
+    tsw_workers workers;
+    tsw_workers_init(&workers, options);
     for (uint32_t i = 0; i < count; i++) {
-        lanes[i].model = model;
-        lanes[i].allocator = crew.allocator;
-        lanes[i].method = methods[i];
-        lanes[i].random = i;
-        lanes[i].meter.deadline = meter->deadline;
+        subsolvers[i].model = model;
+        subsolvers[i].allocator = workers.allocator;
+        subsolvers[i].method = methods[i];
+        subsolvers[i].random = i;
+        subsolvers[i].meter.deadline = meter->deadline;
     }
-    bool by_default = !standing->capacity && !meter->deadline && !options->effort_steps;
-    // A lane with a thread of its own takes no time from the others.
-    bool may_fade = !standing->capacity && !(meter->deadline && options->threads >= count);
+    bool by_default = !incumbent->capacity && !meter->deadline && !options->effort_steps;
+    // A subsolver with a thread of its own takes no time from the others.
+    bool may_fade = !incumbent->capacity && !(meter->deadline && options->threads >= count);
     bool ok = true;
     for (uint64_t round = FIRST_ROUND, spent = 0;
-         ok && !tsw_standing_is_final(standing) && tsw_meter_poll(meter);
+         ok && !tsw_incumbent_is_final(incumbent) && tsw_meter_poll(meter);
          round = TSW_MIN(round + round / 2, LONGEST_ROUND)) {
         // Once only padding is left to gain, the default effort soon ends.
-        if (by_default && standing->arena - standing->bound < model->grain)
+        if (by_default && incumbent->arena - incumbent->bound < model->grain)
             effort = TSW_MIN(effort, spent + SMALL_EFFORT / 8);
         uint32_t active = 0;
         // The goal is often within easy reach, and then the way down to it is wasted work.
         bool head_start = spent < TSW_MIN(6 * model->spanned, TSW_FULL_EFFORT) &&
-                          !lanes[0].finished && lanes[0].method == TSW_AT_GOAL;
-        for (tsw_lane *lane = lanes; lane < lanes + count; lane++) {
-            lane->waiting = lane->finished || (head_start && lane > lanes);
-            active += !lane->waiting;
+                          !subsolvers[0].finished && subsolvers[0].method == TSW_AT_GOAL;
+        for (tsw_subsolver *subsolver = subsolvers; subsolver < subsolvers + count; subsolver++) {
+            subsolver->waiting = subsolver->finished || (head_start && subsolver > subsolvers);
+            active += !subsolver->waiting;
         }
         if (!active || spent + active > effort) break;
-        for (tsw_lane *lane = lanes; lane < lanes + count; lane++) {
-            lane->standing = (tsw_standing){lane->standing.offsets, standing->arena,
-                                            standing->bound, standing->capacity};
-            if (lane->waiting) continue;
+        for (tsw_subsolver *subsolver = subsolvers; subsolver < subsolvers + count; subsolver++) {
+            subsolver->incumbent = (tsw_incumbent){subsolver->incumbent.offsets, incumbent->arena,
+                                                   incumbent->bound, incumbent->capacity};
+            if (subsolver->waiting) continue;
             // A goal that has held out this long is probably out of reach.
-            bool fading = may_fade && lane->method == TSW_AT_GOAL &&
-                          lane->meter.steps > 50000 * (uint64_t)model->item_count;
-            lane->pause_at += fading ? round / 3 : round;
-            tsw_meter_set_limit(&lane->meter, lane->meter.steps + (effort - spent) / active);
+            bool fading = may_fade && subsolver->method == TSW_AT_GOAL &&
+                          subsolver->meter.steps > 50000 * (uint64_t)model->item_count;
+            subsolver->pause_at += fading ? round / 3 : round;
+            tsw_meter_set_limit(&subsolver->meter,
+                                subsolver->meter.steps + (effort - spent) / active);
         }
-        tsw_crew_run(&crew, lanes, count, meter->report);
-        ok = gather(lanes, count, standing, meter);
+        tsw_workers_run(&workers, subsolvers, count, meter->report);
+        ok = gather(subsolvers, count, incumbent, meter);
         meter->steps -= spent;
         spent = 0;
-        for (uint32_t i = 0; i < count; i++) spent += lanes[i].meter.steps;
+        for (uint32_t i = 0; i < count; i++) spent += subsolvers[i].meter.steps;
         meter->steps += spent;
     }
-    for (uint32_t i = 0; i < count; i++) tsw_lane_release(&lanes[i]);
-    tsw_free(options->allocator, lanes);
+    for (uint32_t i = 0; i < count; i++) tsw_subsolver_release(&subsolvers[i]);
+    tsw_free(options->allocator, subsolvers);
     return ok;
 }

@@ -2,11 +2,11 @@
 #ifndef TENSTOW_PLAN_ROUNDS_H
 #define TENSTOW_PLAN_ROUNDS_H
 
+#include "plan/incumbent.h"
 #include "plan/meter.h"
-#include "plan/standing.h"
 
-// `standing` must hold a valid plan. False when out of memory.
-bool tsw_run_rounds(const tsw_model *model, const tsw_plan_options *options, tsw_standing *standing,
-                    tsw_meter *meter);
+// `incumbent` must hold a valid plan. False when out of memory.
+bool tsw_run_rounds(const tsw_model *model, const tsw_plan_options *options,
+                    tsw_incumbent *incumbent, tsw_meter *meter);
 
 #endif

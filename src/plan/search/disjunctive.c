@@ -1,23 +1,23 @@
-// Puts every item as low as the rulings so far allow. Where two pieces then overlap, one of them
-// must lie below the other, and the search tries both.
-#include "plan/search/untangle.h"
+// Puts every item as low as the precedences so far allow. Where two pieces then overlap, one of
+// them must lie below the other, and the search tries both.
+#include "plan/search/disjunctive.h"
 
-// The lowest offset for the upper item of a ruling.
-static uint64_t offset_above(const tsw_model *model, const uint64_t *offsets, const tsw_ruling *r,
-                             int upper) {
+// The lowest offset for the upper item of a precedence.
+static uint64_t offset_above(const tsw_model *model, const uint64_t *offsets,
+                             const tsw_precedence *r, int upper) {
     uint64_t floor = offsets[r->items[!upper]] + model->pieces[r->pieces[!upper]].end;
     uint64_t begin = model->pieces[r->pieces[upper]].begin;
     return tsw_item_lift(&model->items[r->items[upper]], floor - TSW_MIN(floor, begin));
 }
 
-// Rulings that form a circle keep lifting their items, until one passes the target.
-static tsw_outcome settle(const tsw_untangler *u, const tsw_model *model, uint64_t target,
+// Precedences that form a circle keep lifting their items, until one passes the target.
+static tsw_outcome settle(const tsw_disjunctive *u, const tsw_model *model, uint64_t target,
                           tsw_meter *meter, uint64_t *offsets) {
     for (uint32_t i = 0; i < model->item_count; i++) offsets[i] = model->items[i].least;
     for (bool moved = true; moved;) {
         moved = false;
-        for (size_t i = 0; i < u->rulings.count; i++) {
-            const tsw_ruling *r = &u->rulings.items[i];
+        for (size_t i = 0; i < u->precedences.count; i++) {
+            const tsw_precedence *r = &u->precedences.items[i];
             uint64_t offset = offset_above(model, offsets, r, !r->reversed);
             uint32_t upper = r->items[!r->reversed];
             if (offset <= offsets[upper]) continue;
@@ -25,13 +25,13 @@ static tsw_outcome settle(const tsw_untangler *u, const tsw_model *model, uint64
             offsets[upper] = offset;
             moved = true;
         }
-        if (!tsw_meter_spend(meter, 8 + 4 * u->rulings.count)) return TSW_PAUSED;
+        if (!tsw_meter_spend(meter, 8 + 4 * u->precedences.count)) return TSW_PAUSED;
     }
     return TSW_FOUND;
 }
 
 // Finds the overlap that is hardest to undo, with its easier way round first.
-static bool find_overlap(const tsw_model *model, const uint64_t *offsets, tsw_ruling *out) {
+static bool find_overlap(const tsw_model *model, const uint64_t *offsets, tsw_precedence *out) {
     const tsw_item *items = model->items;
     uint64_t worst = 0;
     for (uint32_t i = 0, p = 0; p < model->piece_count; p++) {
@@ -44,29 +44,31 @@ static bool find_overlap(const tsw_model *model, const uint64_t *offsets, tsw_ru
                 offsets[i] + a->begin >= offsets[j] + b->end ||
                 offsets[j] + b->begin >= offsets[i] + a->end)
                 continue;
-            tsw_ruling r = {{i, j}, {p, q}, false};
+            tsw_precedence r = {{i, j}, {p, q}, false};
             uint64_t j_on_top = offset_above(model, offsets, &r, 1) + items[j].size;
             uint64_t i_on_top = offset_above(model, offsets, &r, 0) + items[i].size;
             if (TSW_MIN(i_on_top, j_on_top) <= worst) continue;
             worst = TSW_MIN(i_on_top, j_on_top);
-            *out = j_on_top <= i_on_top ? r : (tsw_ruling){{j, i}, {q, p}, false};
+            *out = j_on_top <= i_on_top ? r : (tsw_precedence){{j, i}, {q, p}, false};
         }
     }
     return worst;
 }
 
-tsw_outcome tsw_untangle(tsw_untangler *u, const tsw_model *model, uint64_t target,
-                         const tsw_allocator *allocator, tsw_meter *meter, uint64_t *offsets) {
+tsw_outcome tsw_disjunctive_step(tsw_disjunctive *u, const tsw_model *model, uint64_t target,
+                                 const tsw_allocator *allocator, tsw_meter *meter,
+                                 uint64_t *offsets) {
     tsw_outcome outcome = settle(u, model, target, meter, offsets);
     if (outcome == TSW_FOUND) {
-        tsw_ruling ruling;
+        tsw_precedence precedence;
         meter->steps += (uint64_t)model->piece_count * model->piece_count / 2;
-        if (!find_overlap(model, offsets, &ruling)) return TSW_FOUND;
-        return TSW_PUSH(allocator, u->rulings, ruling) ? TSW_PAUSED : TSW_OUT_OF_MEMORY;
+        if (!find_overlap(model, offsets, &precedence)) return TSW_FOUND;
+        return TSW_PUSH(allocator, u->precedences, precedence) ? TSW_PAUSED : TSW_OUT_OF_MEMORY;
     }
     if (outcome == TSW_PAUSED) return TSW_PAUSED;
-    while (u->rulings.count && u->rulings.items[u->rulings.count - 1].reversed) u->rulings.count--;
-    if (!u->rulings.count) return TSW_EXHAUSTED;
-    u->rulings.items[u->rulings.count - 1].reversed = true;
+    while (u->precedences.count && u->precedences.items[u->precedences.count - 1].reversed)
+        u->precedences.count--;
+    if (!u->precedences.count) return TSW_EXHAUSTED;
+    u->precedences.items[u->precedences.count - 1].reversed = true;
     return TSW_PAUSED;
 }
