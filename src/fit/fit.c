@@ -22,8 +22,8 @@ typedef struct job {
     tsw_fit_options options;
     tsw_region region;
     tsw_net net;
-    tsw_draft draft;
-    tsw_layout layout;
+    tsw_tiled_net tiled;
+    tsw_net_problem posed;
     tsw_plan *plan;
     tsw_error *error;
 } job;
@@ -50,8 +50,8 @@ static bool has_inner_variables(const tsw_tflite *model) {
 }
 
 static tsw_status write_model(job *j, tsw_bytes *out) {
-    const tsw_graph *graph = &j->draft.graph;
-    const tsw_lifetime *lifetimes = tsw_liveness_lifetimes(j->layout.liveness);
+    const tsw_graph *graph = &j->tiled.graph;
+    const tsw_lifetime *lifetimes = tsw_liveness_lifetimes(j->posed.liveness);
     int32_t *offsets = tsw_region_alloc(&j->region, graph->value_count, sizeof *offsets);
     if (!offsets) return tsw_no_memory(j->error);
     if (tsw_plan_arena_bytes(j->plan) > INT32_MAX)
@@ -62,8 +62,8 @@ static tsw_status write_model(job *j, tsw_bytes *out) {
             buffer == TSW_NO_ID || (id < j->model->graph.value_count && j->net.values[id].online);
         offsets[id] = online ? -1 : (int32_t)tsw_plan_offsets(j->plan)[buffer];
     }
-    TSW_TRY(tsw_draft_name(&j->draft, &j->region, j->error));
-    tfl_edit edit = {graph, j->draft.details, j->draft.sources, offsets};
+    TSW_TRY(tsw_tiled_net_name(&j->tiled, &j->region, j->error));
+    tfl_edit edit = {graph, j->tiled.details, j->tiled.sources, offsets};
     return tsw_tflite_write(j->model, &edit, out, j->error);
 }
 
@@ -88,25 +88,25 @@ static bool uses(const tfl_op *ops, uint32_t count, int32_t code) {
 
 static tsw_status describe(job *j, tsw_fit *fit) {
     static const int32_t added[] = {TFL_SLICE, TFL_CONCATENATION, TFL_PAD};
-    const tsw_draft *draft = &j->draft;
+    const tsw_tiled_net *tiled = &j->tiled;
     tsw_fit_result *result = &fit->result;
     result->data = fit->bytes.data;
     result->size = fit->bytes.size;
-    result->operators = draft->graph.op_count;
-    if (draft->macs > j->net.macs)
+    result->operators = tiled->graph.op_count;
+    if (tiled->macs > j->net.macs)
         result->extra_macs_percent =
-            100 * (double)(draft->macs - j->net.macs) / (double)j->net.macs;
+            100 * (double)(tiled->macs - j->net.macs) / (double)j->net.macs;
     for (uint32_t i = 0; i < j->net.layer_count; i++)
-        result->tiled_operators += draft->ran[i].cut_count > 0;
+        result->tiled_operators += tiled->ran[i].cut_count > 0;
     for (size_t i = 0; i < TSW_LENGTH(added); i++)
-        if (uses(draft->details, draft->graph.op_count, added[i]) &&
+        if (uses(tiled->details, tiled->graph.op_count, added[i]) &&
             !uses(j->model->ops, j->model->graph.op_count, added[i]))
             result->new_operators[result->new_operator_count++] = tsw_tflite_op_name(added[i]);
 
-    uint32_t count = j->layout.problem.buffer_count;
+    uint32_t count = j->posed.problem.buffer_count;
     uint64_t *offsets = tsw_region_alloc(&fit->region, count, sizeof *offsets);
     if (!offsets) return tsw_no_memory(j->error);
-    TSW_TRY(tsw_layout_table(&j->layout, draft, &fit->region, &result->layouts[1], j->error));
+    TSW_TRY(tsw_net_problem_table(&j->posed, tiled, &fit->region, &result->layouts[1], j->error));
     result->layouts[1].offsets =
         memcpy(offsets, tsw_plan_offsets(j->plan), count * sizeof *offsets);
     return TSW_OK;
@@ -124,9 +124,9 @@ static tsw_status improve(job *j, tsw_fit *fit) {
 
     uint32_t room = TSW_MICRO_MAX_ITEMS - TSW_MAX(model->graph.value_count, model->graph.op_count);
     TSW_TRY(tsw_net_init(&j->net, model, j->options.kernels, true, &j->region, j->error));
-    TSW_TRY(tsw_draft_init(&j->draft, &j->net, TSW_MIN(room / 2, MAX_ADDED_OPERATORS), &j->region,
-                           j->error));
-    TSW_TRY(tsw_fit_search(&j->draft, &j->layout, &j->options, &j->plan, j->error));
+    TSW_TRY(tsw_tiled_net_init(&j->tiled, &j->net, TSW_MIN(room / 2, MAX_ADDED_OPERATORS),
+                               &j->region, j->error));
+    TSW_TRY(tsw_fit_search(&j->tiled, &j->posed, &j->options, &j->plan, j->error));
     TSW_TRY(write_model(j, &fit->bytes));
     tsw_micro_needs after;
     TSW_TRY(weigh(j, &fit->bytes, &after));
@@ -177,10 +177,10 @@ tsw_status tsw_fit_create(const tsw_tflite *model, const tsw_fit_options *option
     if (!fit) return tsw_no_memory(error);
     fit->region.allocator = fit->bytes.allocator = j.region.allocator =
         tsw_allocator_keep(own->allocator);
-    j.layout.allocator = own->allocator;
+    j.posed.allocator = own->allocator;
     tsw_status status = fill(&j, fit);
     tsw_plan_destroy(j.plan);
-    tsw_layout_release(&j.layout);
+    tsw_net_problem_release(&j.posed);
     tsw_region_release(&j.region);
     if (status == TSW_OK || status == TSW_ERR_NO_FIT)
         *out_fit = fit;

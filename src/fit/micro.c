@@ -6,7 +6,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "fit/layout.h"
+#include "fit/problem.h"
 
 // TFLM walks a subgraph again for each call.
 enum { MAX_STEPS = 16 * TSW_MICRO_MAX_ITEMS };
@@ -197,14 +197,14 @@ static tsw_status simulate(simulation *s, tsw_kernels kernels, tsw_micro *micro)
 }
 
 static tsw_status pose_problem(tsw_micro *micro, const tsw_tflite *model, tsw_kernels kernels,
-                               tsw_region *scratch, tsw_layout *layout, tsw_error *error) {
+                               tsw_region *scratch, tsw_net_problem *posed, tsw_error *error) {
     tsw_net net;
-    tsw_draft draft;
+    tsw_tiled_net tiled;
     TSW_TRY(tsw_net_init(&net, model, kernels, false, scratch, error));
-    TSW_TRY(tsw_draft_init(&draft, &net, 0, scratch, error));
-    tsw_draft_build(&draft, NULL);
-    TSW_TRY(tsw_layout_update(layout, &draft, error));
-    return tsw_layout_table(layout, &draft, &micro->region, &micro->problem, error);
+    TSW_TRY(tsw_tiled_net_init(&tiled, &net, 0, scratch, error));
+    tsw_tiled_net_build(&tiled, NULL);
+    TSW_TRY(tsw_net_problem_update(posed, &tiled, error));
+    return tsw_net_problem_table(posed, &tiled, &micro->region, &micro->problem, error);
 }
 
 tsw_status tsw_micro_create(const tsw_tflite *model, tsw_kernels kernels,
@@ -214,9 +214,9 @@ tsw_status tsw_micro_create(const tsw_tflite *model, tsw_kernels kernels,
     tsw_micro *micro = TSW_NEW(allocator, tsw_micro, 1);
     if (!micro) return tsw_no_memory(error);
     tsw_region scratch = micro->region = (tsw_region){.allocator = tsw_allocator_keep(allocator)};
-    tsw_layout layout = {.allocator = allocator};
-    tsw_status status = pose_problem(micro, model, kernels, &scratch, &layout, error);
-    tsw_layout_release(&layout);
+    tsw_net_problem posed = {.allocator = allocator};
+    tsw_status status = pose_problem(micro, model, kernels, &scratch, &posed, error);
+    tsw_net_problem_release(&posed);
     tsw_region_release(&scratch);
     simulation s = {
         .model = model, .region = &micro->region, .ledger = tsw_ledger_open(model), .error = error};

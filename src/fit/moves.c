@@ -34,89 +34,89 @@ static uint32_t walk(const tsw_mover *m, uint32_t layer, int direction, uint32_t
     return layer;
 }
 
-static bool is_tiled(const tsw_choice *choice) {
-    return choice->cut_count || choice->flags & TSW_LAZY;
+static bool is_tiled(const tsw_schedule *schedule) {
+    return schedule->cut_count || schedule->flags & TSW_LAZY;
 }
 
 // A random layer that is near the peak, or else one that is tiled. TSW_NO_ID if there is none.
-static uint32_t pick(tsw_mover *m, const tsw_choice *choices, bool hot) {
+static uint32_t pick(tsw_mover *m, const tsw_schedule *schedules, bool hot) {
     uint64_t peak = 0;
     uint32_t count = 0, chosen = TSW_NO_ID;
     for (uint32_t i = 0; i < m->net->layer_count; i++) peak = TSW_MAX(peak, m->peaks[i]);
     peak -= peak * mostly_small(m, 64) / 128;
     for (uint32_t i = 0; i < m->net->layer_count; i++)
-        if (tiles(m, i) && (hot ? m->peaks[i] >= peak : is_tiled(&choices[i])) &&
+        if (tiles(m, i) && (hot ? m->peaks[i] >= peak : is_tiled(&schedules[i])) &&
             one_in(m, ++count))
             chosen = i;
     return chosen;
 }
 
-static void add_cut(tsw_choice *choice, int64_t row, int32_t rows) {
-    int64_t last = choice->cut_count ? choice->cuts[choice->cut_count - 1] : 0;
-    if (row > last && row < rows && choice->cut_count < TSW_MAX_CUTS)
-        choice->cuts[choice->cut_count++] = (uint16_t)row;
+static void add_cut(tsw_schedule *schedule, int64_t row, int32_t rows) {
+    int64_t last = schedule->cut_count ? schedule->cuts[schedule->cut_count - 1] : 0;
+    if (row > last && row < rows && schedule->cut_count < TSW_MAX_CUTS)
+        schedule->cuts[schedule->cut_count++] = (uint16_t)row;
 }
 
 // Strips that grow evenly down the image, or shrink: `slope` is between -16 and 16.
-static void cut_evenly(tsw_choice *choice, int32_t rows, int64_t strips, int64_t slope) {
-    choice->cut_count = 0;
+static void cut_evenly(tsw_schedule *schedule, int32_t rows, int64_t strips, int64_t slope) {
+    schedule->cut_count = 0;
     for (int64_t i = 1; i < strips; i++) {
         int64_t scale = 16 * strips * strips, share = 16 * i * strips - slope * i * (strips - i);
-        add_cut(choice, (rows * share + scale / 2) / scale, rows);
+        add_cut(schedule, (rows * share + scale / 2) / scale, rows);
     }
 }
 
-static void cut_at_random(tsw_mover *m, tsw_choice *choice, int32_t rows, uint32_t strips) {
-    cut_evenly(choice, rows, strips, one_in(m, 2) ? 0 : (int64_t)below(m, 33) - 16);
+static void cut_at_random(tsw_mover *m, tsw_schedule *schedule, int32_t rows, uint32_t strips) {
+    cut_evenly(schedule, rows, strips, one_in(m, 2) ? 0 : (int64_t)below(m, 33) - 16);
 }
 
 // `strips` strips that are large and small where those of `from` are.
-static void resample(tsw_choice *choice, int32_t rows, tsw_choice from, int32_t from_rows,
+static void resample(tsw_schedule *schedule, int32_t rows, tsw_schedule from, int32_t from_rows,
                      int64_t strips) {
     int64_t old_strips = from.cut_count + 1;
-    choice->cut_count = 0;
+    schedule->cut_count = 0;
     for (int64_t i = 1; i < strips; i++) {
         int64_t index = i * old_strips / strips, rest = i * old_strips % strips;
         int64_t low = index ? from.cuts[index - 1] : 0;
         int64_t high = index < from.cut_count ? from.cuts[index] : from_rows;
         int64_t scale = strips * from_rows;
-        add_cut(choice, ((low * strips + (high - low) * rest) * rows + scale / 2) / scale, rows);
+        add_cut(schedule, ((low * strips + (high - low) * rest) * rows + scale / 2) / scale, rows);
     }
 }
 
 static int32_t rows_of(const tsw_mover *m, uint32_t layer) { return m->net->layers[layer].rows; }
 
 // Makes a layer end a stage, with the strips that it had inside one.
-static void end_stage(const tsw_mover *m, tsw_choice *choices, uint32_t layer) {
-    uint8_t flags = choices[layer].flags & ~TSW_LAZY;
-    choices[layer] = m->ran[layer];
-    choices[layer].flags = flags;
+static void end_stage(const tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
+    uint8_t flags = schedules[layer].flags & ~TSW_LAZY;
+    schedules[layer] = m->ran[layer];
+    schedules[layer].flags = flags;
 }
 
-static void follow(tsw_choice *choice) {
-    choice->flags |= TSW_LAZY;
-    choice->cut_count = 0;
+static void follow(tsw_schedule *schedule) {
+    schedule->flags |= TSW_LAZY;
+    schedule->cut_count = 0;
 }
 
-static void make_stage(tsw_mover *m, tsw_choice *choices, uint32_t layer) {
+static void make_stage(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
     uint32_t first = walk(m, layer, -1, mostly_small(m, 32));
     uint32_t last = walk(m, layer, 1, mostly_small(m, 32)), before = walk(m, first, -1, 1);
     uint8_t style = (uint8_t)(below(m, 256) & STYLE);
     bool restyle = one_in(m, 2);
     for (uint32_t i = first; i <= last; i++) {
         if (!tiles(m, i)) continue;
-        if (restyle || !is_tiled(&choices[i])) choices[i].flags = style;
-        follow(&choices[i]);
+        if (restyle || !is_tiled(&schedules[i])) schedules[i].flags = style;
+        follow(&schedules[i]);
     }
-    choices[last].flags &= ~TSW_LAZY;
-    cut_at_random(m, &choices[last], rows_of(m, last), 2 + mostly_small(m, 24));
-    if (before != first && choices[before].flags & TSW_LAZY && !one_in(m, 4))
-        end_stage(m, choices, before);
+    schedules[last].flags &= ~TSW_LAZY;
+    cut_at_random(m, &schedules[last], rows_of(m, last), 2 + mostly_small(m, 24));
+    if (before != first && schedules[before].flags & TSW_LAZY && !one_in(m, 4))
+        end_stage(m, schedules, before);
 }
 
 // The layer whose cuts this one follows.
-static uint32_t leader_of(const tsw_mover *m, const tsw_choice *choices, uint32_t layer) {
-    while (!choices[layer].cut_count && choices[layer].flags & TSW_LAZY) {
+static uint32_t leader_of(const tsw_mover *m, const tsw_schedule *schedules, uint32_t layer) {
+    while (!schedules[layer].cut_count && schedules[layer].flags & TSW_LAZY) {
         uint32_t next = walk(m, layer, 1, 1);
         if (next == layer) break;
         layer = next;
@@ -124,15 +124,15 @@ static uint32_t leader_of(const tsw_mover *m, const tsw_choice *choices, uint32_
     return layer;
 }
 
-static void recut(tsw_mover *m, tsw_choice *choice, int32_t rows) {
-    tsw_choice old = *choice;
+static void recut(tsw_mover *m, tsw_schedule *schedule, int32_t rows) {
+    tsw_schedule old = *schedule;
     uint32_t strips = old.cut_count + 1u, kind = below(m, 8);
     if (kind < 3 || strips == 1) {
         strips = kind == 0 ? strips - 1 : strips + 1;
         if (one_in(m, 2))
-            resample(choice, rows, old, rows, strips);
+            resample(schedule, rows, old, rows, strips);
         else
-            cut_at_random(m, choice, rows, strips - one_in(m, 3) * (strips > 2));
+            cut_at_random(m, schedule, rows, strips - one_in(m, 3) * (strips > 2));
         return;
     }
     // Moves a run of cuts, which takes rows from one strip and gives them to another.
@@ -141,92 +141,94 @@ static void recut(tsw_mover *m, tsw_choice *choice, int32_t rows) {
     if (kind == 4) first = 0;
     if (kind == 5) last = old.cut_count;
     if (kind == 6) last += below(m, old.cut_count - first);
-    choice->cut_count = 0;
+    schedule->cut_count = 0;
     for (uint32_t i = 0; i < old.cut_count; i++)
-        add_cut(choice, old.cuts[i] + (i >= first && i <= last ? by : 0), rows);
+        add_cut(schedule, old.cuts[i] + (i >= first && i <= last ? by : 0), rows);
 }
 
 // Hands a layer's cuts to one nearby, which lengthens or shortens its stage.
-static void move_end(tsw_mover *m, tsw_choice *choices, uint32_t end) {
+static void move_end(tsw_mover *m, tsw_schedule *schedules, uint32_t end) {
     uint32_t to = walk(m, end, one_in(m, 2) ? 1 : -1, 1 + mostly_small(m, 8));
-    tsw_choice old = choices[end];
+    tsw_schedule old = schedules[end];
     if (to < end) {
-        end_stage(m, choices, to);
+        end_stage(m, schedules, to);
         uint32_t next = walk(m, end, 1, 1);
-        bool joins_next = next != end && is_tiled(&choices[next]) && !one_in(m, 4);
+        bool joins_next = next != end && is_tiled(&schedules[next]) && !one_in(m, 4);
         for (uint32_t i = to + 1; i <= end; i++) {
             if (joins_next && tiles(m, i))
-                follow(&choices[i]);
+                follow(&schedules[i]);
             else
-                choices[i] = (tsw_choice){0};
+                schedules[i] = (tsw_schedule){0};
         }
     } else {
         for (uint32_t i = end; i <= to; i++) {
-            if (!is_tiled(&choices[i])) choices[i].flags = old.flags & STYLE;
-            if (tiles(m, i)) follow(&choices[i]);
+            if (!is_tiled(&schedules[i])) schedules[i].flags = old.flags & STYLE;
+            if (tiles(m, i)) follow(&schedules[i]);
         }
-        resample(&choices[to], rows_of(m, to), old, rows_of(m, end), old.cut_count + 1);
+        resample(&schedules[to], rows_of(m, to), old, rows_of(m, end), old.cut_count + 1);
     }
-    choices[to].flags = (uint8_t)((choices[to].flags & ~TSW_LAZY) | (old.flags & TSW_LAZY));
+    schedules[to].flags = (uint8_t)((schedules[to].flags & ~TSW_LAZY) | (old.flags & TSW_LAZY));
 }
 
 // Lets a layer inside a stage run in fewer or more strips than those after it.
-static void change_pace(tsw_mover *m, tsw_choice *choice, const tsw_choice *ran, int32_t rows) {
+static void change_pace(tsw_mover *m, tsw_schedule *schedule, const tsw_schedule *ran,
+                        int32_t rows) {
     uint32_t every = 1 + below(m, 3), phase = below(m, every);
     if (one_in(m, 3)) {
-        resample(choice, rows, *ran, rows, (ran->cut_count + 1) * (2 + one_in(m, 4)));
+        resample(schedule, rows, *ran, rows, (ran->cut_count + 1) * (2 + one_in(m, 4)));
         return;
     }
-    choice->cut_count = 0;
-    for (uint32_t i = phase; i < ran->cut_count; i += every) add_cut(choice, ran->cuts[i], rows);
+    schedule->cut_count = 0;
+    for (uint32_t i = phase; i < ran->cut_count; i += every) add_cut(schedule, ran->cuts[i], rows);
 }
 
-static void toggle(tsw_mover *m, tsw_choice *choices, uint32_t layer) {
+static void toggle(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
     static const uint8_t flags[] = {TSW_RECOMPUTE,  TSW_RECOMPUTE,  TSW_RECOMPUTE,
                                     TSW_PAD_FIRST,  TSW_PAD_FIRST,  TSW_COPY_SLICES,
                                     TSW_SLICE_LATE, TSW_COPY_PARTS, TSW_COPY_RESULT};
-    uint8_t flag = flags[below(m, sizeof flags)], set = ~choices[layer].flags & flag;
+    uint8_t flag = flags[below(m, sizeof flags)], set = ~schedules[layer].flags & flag;
     uint32_t first = walk(m, layer, -1, one_in(m, 2) ? 0 : mostly_small(m, 16));
-    for (uint32_t i = first; i <= layer; i++) choices[i].flags = (choices[i].flags & ~flag) | set;
+    for (uint32_t i = first; i <= layer; i++)
+        schedules[i].flags = (schedules[i].flags & ~flag) | set;
 }
 
-void tsw_fit_move(tsw_mover *m, tsw_choice *choices) {
-    uint32_t layer = pick(m, choices, one_in(m, 2)), kind = below(m, 20);
+void tsw_fit_move(tsw_mover *m, tsw_schedule *schedules) {
+    uint32_t layer = pick(m, schedules, one_in(m, 2)), kind = below(m, 20);
     if (layer == TSW_NO_ID) return;
-    uint32_t leader = leader_of(m, choices, layer);
+    uint32_t leader = leader_of(m, schedules, layer);
     if (kind < 4 && one_in(m, 8)) {
         uint32_t last = layer;
-        while (choices[last].flags & TSW_LAZY && walk(m, last, 1, 1) != last)
+        while (schedules[last].flags & TSW_LAZY && walk(m, last, 1, 1) != last)
             last = walk(m, last, 1, 1);
-        choices[last].flags ^= TSW_UPWARD;
+        schedules[last].flags ^= TSW_UPWARD;
     } else if (kind < 4) {
-        toggle(m, choices, layer);
-    } else if (kind < 6 || !is_tiled(&choices[layer])) {
-        make_stage(m, choices, layer);
+        toggle(m, schedules, layer);
+    } else if (kind < 6 || !is_tiled(&schedules[layer])) {
+        make_stage(m, schedules, layer);
     } else if (kind < 13) {
-        recut(m, &choices[leader], rows_of(m, leader));
+        recut(m, &schedules[leader], rows_of(m, leader));
     } else if (kind < 15) {
-        move_end(m, choices, leader);
+        move_end(m, schedules, leader);
     } else if (kind == 15) {
-        change_pace(m, &choices[layer], &m->ran[layer], rows_of(m, layer));
+        change_pace(m, &schedules[layer], &m->ran[layer], rows_of(m, layer));
     } else if (kind == 16) { // Splits a stage in two, or joins it to the next.
         if (one_in(m, 2))
-            end_stage(m, choices, layer);
+            end_stage(m, schedules, layer);
         else if (one_in(m, 2))
-            follow(&choices[leader]);
+            follow(&schedules[leader]);
         else
-            choices[leader].flags ^= TSW_LAZY;
+            schedules[leader].flags ^= TSW_LAZY;
     } else if (kind == 17) { // Starts the stage earlier.
         uint32_t first = layer;
-        while (walk(m, first, -1, 1) != first && choices[walk(m, first, -1, 1)].flags & TSW_LAZY)
+        while (walk(m, first, -1, 1) != first && schedules[walk(m, first, -1, 1)].flags & TSW_LAZY)
             first = walk(m, first, -1, 1);
         uint32_t to = walk(m, first, -1, 1 + mostly_small(m, 4));
         for (uint32_t i = to; i < first; i++)
-            if (tiles(m, i)) follow(&choices[i]);
+            if (tiles(m, i)) follow(&schedules[i]);
     } else { // Leaves the start of the stage, or all of it, as it was.
         uint32_t last = kind == 18 ? layer : leader;
-        do choices[last] = (tsw_choice){0};
+        do schedules[last] = (tsw_schedule){0};
         while (last-- &&
-               (choices[last].flags & TSW_LAZY || m->net->layers[last].kind == TSW_LAYER_FOLDED));
+               (schedules[last].flags & TSW_LAZY || m->net->layers[last].kind == TSW_LAYER_FOLDED));
     }
 }

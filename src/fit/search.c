@@ -1,4 +1,4 @@
-// Threshold accepting, a kind of annealing, from several starts. Each first judges choices by the
+// Threshold accepting, a kind of annealing, from several starts. Each first judges schedules by the
 // bytes alive, which is cheap, and then packs them too: rigid families of slices and parts can keep
 // a plan well above that bound.
 //
@@ -38,7 +38,7 @@ static const phase sketching = {2, 0.04, 3, false}, packing = {5, 0.012, 6, true
                    polishing = {44, 0.008, 6, true};
 
 typedef struct candidate {
-    tsw_choice *choices, *ran;
+    tsw_schedule *schedules, *ran;
     uint64_t *peaks; // By layer.
     tsw_ledger ledger;
     uint64_t peak_bytes, planned_bytes; // The second is the first until it has been packed.
@@ -48,8 +48,8 @@ typedef struct candidate {
 
 typedef struct search {
     const tsw_fit_options *options;
-    tsw_draft *draft;
-    tsw_layout *layout;
+    tsw_tiled_net *tiled;
+    tsw_net_problem *posed;
     tsw_mover mover;
     uint32_t count; // Of layers.
     candidate trial, current, best, untiled;
@@ -63,36 +63,36 @@ typedef struct search {
 static void copy(const search *s, candidate *to, const candidate *from) {
     candidate own = *to;
     *to = *from;
-    to->choices = memcpy(own.choices, from->choices, s->count * sizeof *own.choices);
+    to->schedules = memcpy(own.schedules, from->schedules, s->count * sizeof *own.schedules);
     to->ran = memcpy(own.ran, from->ran, s->count * sizeof *own.ran);
     to->peaks = memcpy(own.peaks, from->peaks, s->count * sizeof *own.peaks);
 }
 
-// Builds and measures the trial. It is not usable if the draft has no room for it.
+// Builds and measures the trial. It is not usable if the tiled net has no room for it.
 static tsw_status measure(search *s, bool *out_usable) {
     candidate *trial = &s->trial;
-    tsw_draft *draft = s->draft;
-    *out_usable = tsw_draft_build(draft, trial->choices);
-    s->spent += 20 + draft->graph.value_count / 2 + draft->mentions / 16;
+    tsw_tiled_net *tiled = s->tiled;
+    *out_usable = tsw_tiled_net_build(tiled, trial->schedules);
+    s->spent += 20 + tiled->graph.value_count / 2 + tiled->mentions / 16;
     if (!*out_usable) return TSW_OK;
-    TSW_TRY(tsw_layout_update(s->layout, draft, s->error));
-    TSW_TRY(tsw_layout_measure(s->layout, &s->spent, s->error));
+    TSW_TRY(tsw_net_problem_update(s->posed, tiled, s->error));
+    TSW_TRY(tsw_net_problem_measure(s->posed, &s->spent, s->error));
     memset(trial->peaks, 0, s->count * sizeof *trial->peaks);
     trial->peak_bytes = trial->quirks = 0;
-    for (uint32_t step = 0, layer = 0; step < s->layout->loads.count; step++) {
-        uint32_t own = draft->notes[tsw_liveness_op_at(s->layout->liveness, step)].layer;
-        uint64_t load = s->layout->loads.items[step];
+    for (uint32_t step = 0, layer = 0; step < s->posed->loads.count; step++) {
+        uint32_t own = tiled->notes[tsw_liveness_op_at(s->posed->liveness, step)].layer;
+        uint64_t load = s->posed->loads.items[step];
         if (own != TSW_NO_ID) layer = own;
         trial->peaks[layer] = TSW_MAX(trial->peaks[layer], load);
         trial->peak_bytes = TSW_MAX(trial->peak_bytes, load);
     }
     for (uint32_t i = 0; i < s->count; i++)
-        trial->quirks += (uint32_t)__builtin_popcount(trial->choices[i].flags & QUIRKS);
-    memcpy(trial->ran, draft->ran, s->count * sizeof *trial->ran);
+        trial->quirks += (uint32_t)__builtin_popcount(trial->schedules[i].flags & QUIRKS);
+    memcpy(trial->ran, tiled->ran, s->count * sizeof *trial->ran);
     trial->planned_bytes = trial->peak_bytes;
-    trial->ledger = s->layout->ledger;
-    trial->macs = draft->macs;
-    trial->work = draft->work;
+    trial->ledger = s->posed->ledger;
+    trial->macs = tiled->macs;
+    trial->work = tiled->work;
     return TSW_OK;
 }
 
@@ -156,8 +156,8 @@ static tsw_status pack(search *s, uint64_t planner_steps) {
                                 .progress_context = s,
                                 .allocator = s->options->allocator};
     tsw_plan *plan;
-    TSW_TRY(tsw_plan_create(&s->layout->problem, &options, &plan, s->error));
-    uint64_t buffers = s->layout->problem.buffer_count;
+    TSW_TRY(tsw_plan_create(&s->posed->problem, &options, &plan, s->error));
+    uint64_t buffers = s->posed->problem.buffer_count;
     s->spent += PACKING_EFFORT * buffers + buffers * buffers / 256;
     s->trial.planned_bytes = tsw_plan_arena_bytes(plan);
     if (!s->plan || is_better(s, &s->trial, &s->best)) {
@@ -189,14 +189,14 @@ static tsw_status resume(search *s, const candidate *from, uint64_t planner_step
 
 // Makes the trial a neighbour of the current candidate.
 static tsw_status try_move(search *s, bool *out_usable) {
-    size_t bytes = s->count * sizeof(tsw_choice);
-    memcpy(s->trial.choices, s->current.choices, bytes);
+    size_t bytes = s->count * sizeof(tsw_schedule);
+    memcpy(s->trial.schedules, s->current.schedules, bytes);
     s->mover.peaks = s->current.peaks;
     s->mover.ran = s->current.ran;
-    do tsw_fit_move(&s->mover, s->trial.choices);
+    do tsw_fit_move(&s->mover, s->trial.schedules);
     while (tsw_random(&s->mover.random) % 4 == 0);
     s->spent += 1 + s->count / 8;
-    *out_usable = memcmp(s->trial.choices, s->current.choices, bytes) != 0;
+    *out_usable = memcmp(s->trial.schedules, s->current.schedules, bytes) != 0;
     return *out_usable ? measure(s, out_usable) : TSW_OK;
 }
 
@@ -242,14 +242,14 @@ static tsw_status explore(search *s, int starts, uint64_t planner_steps) {
 }
 
 static bool allocate(const search *s, candidate *c, tsw_region *region) {
-    c->choices = tsw_region_alloc(region, s->count, sizeof *c->choices);
+    c->schedules = tsw_region_alloc(region, s->count, sizeof *c->schedules);
     c->ran = tsw_region_alloc(region, s->count, sizeof *c->ran);
     c->peaks = tsw_region_alloc(region, s->count, sizeof *c->peaks);
-    return c->choices && c->ran && c->peaks;
+    return c->schedules && c->ran && c->peaks;
 }
 
 static tsw_status run(search *s, tsw_region *region) {
-    const tsw_net *net = s->draft->net;
+    const tsw_net *net = s->tiled->net;
     if (!allocate(s, &s->trial, region) || !allocate(s, &s->current, region) ||
         !allocate(s, &s->untiled, region) || !allocate(s, &s->best, region))
         return tsw_no_memory(s->error);
@@ -271,13 +271,13 @@ static tsw_status run(search *s, tsw_region *region) {
     return explore(s, STARTS / 2, planner_steps / 2);
 }
 
-tsw_status tsw_fit_search(tsw_draft *draft, tsw_layout *layout, const tsw_fit_options *options,
-                          tsw_plan **out_plan, tsw_error *error) {
+tsw_status tsw_fit_search(tsw_tiled_net *tiled, tsw_net_problem *posed,
+                          const tsw_fit_options *options, tsw_plan **out_plan, tsw_error *error) {
     search s = {.options = options,
-                .draft = draft,
-                .layout = layout,
-                .mover.net = draft->net,
-                .count = draft->net->layer_count,
+                .tiled = tiled,
+                .posed = posed,
+                .mover.net = tiled->net,
+                .count = tiled->net->layer_count,
                 .error = error};
     tsw_region region = {.allocator = tsw_allocator_keep(options->allocator)};
     tsw_status status = run(&s, &region);

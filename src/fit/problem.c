@@ -1,4 +1,4 @@
-#include "fit/layout.h"
+#include "fit/problem.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -7,36 +7,37 @@
 #include "base/error.h"
 #include "base/names.h"
 
-tsw_status tsw_layout_update(tsw_layout *layout, const tsw_draft *draft, tsw_error *error) {
+tsw_status tsw_net_problem_update(tsw_net_problem *posed, const tsw_tiled_net *tiled,
+                                  tsw_error *error) {
     tsw_liveness_options options = {.sharing = TSW_SHARE_ALL | TSW_SHARE_IO | TSW_REUSE_INPUTS |
                                                TSW_REUSE_BODIES,
                                     .alignment = TFLM_ALIGNMENT,
                                     .size_multiple = TFLM_ALIGNMENT,
-                                    .value_bytes = draft->value_bytes,
-                                    .allocator = layout->allocator};
-    tsw_liveness_destroy(layout->liveness);
-    TSW_TRY(tsw_liveness_create(&draft->graph, &options, &layout->liveness, error));
-    const tsw_problem *tensors = tsw_liveness_problem(layout->liveness);
-    uint32_t count = tensors->buffer_count, steps = tsw_liveness_step_count(layout->liveness);
-    if (!TSW_RESERVE(layout->allocator, layout->buffers, (size_t)count + steps + 1))
+                                    .value_bytes = tiled->value_bytes,
+                                    .allocator = posed->allocator};
+    tsw_liveness_destroy(posed->liveness);
+    TSW_TRY(tsw_liveness_create(&tiled->graph, &options, &posed->liveness, error));
+    const tsw_problem *tensors = tsw_liveness_problem(posed->liveness);
+    uint32_t count = tensors->buffer_count, steps = tsw_liveness_step_count(posed->liveness);
+    if (!TSW_RESERVE(posed->allocator, posed->buffers, (size_t)count + steps + 1))
         return tsw_no_memory(error);
-    tsw_buffer *buffers = memcpy(layout->buffers.items, tensors->buffers, count * sizeof *buffers);
+    tsw_buffer *buffers = memcpy(posed->buffers.items, tensors->buffers, count * sizeof *buffers);
     for (uint32_t step = 0; step < steps; step++) {
-        uint64_t bytes = draft->notes[tsw_liveness_op_at(layout->liveness, step)].scratch_bytes;
+        uint64_t bytes = tiled->notes[tsw_liveness_op_at(posed->liveness, step)].scratch_bytes;
         if (bytes)
             buffers[count++] = (tsw_buffer){.lower = step, .upper = step + 1, .size_bytes = bytes};
     }
-    layout->problem =
+    posed->problem =
         (tsw_problem){.buffers = buffers, .buffer_count = count, .alignment = TFLM_ALIGNMENT};
 
-    const tsw_tflite *model = draft->net->model;
-    const tsw_lifetime *lifetimes = tsw_liveness_lifetimes(layout->liveness);
-    uint32_t spare = 0, added = draft->graph.value_count - model->graph.value_count;
+    const tsw_tflite *model = tiled->net->model;
+    const tsw_lifetime *lifetimes = tsw_liveness_lifetimes(posed->liveness);
+    uint32_t spare = 0, added = tiled->graph.value_count - model->graph.value_count;
     for (uint32_t id = 0; id < model->first_values[1]; id++)
         spare += !lifetimes[id].upper && tfl_is_replaceable(model, id);
-    layout->ledger = draft->ledger;
-    layout->ledger.tensors -= TSW_MIN(spare, added);
-    layout->ledger.planned_tensors = tensors->buffer_count;
+    posed->ledger = tiled->ledger;
+    posed->ledger.tensors -= TSW_MIN(spare, added);
+    posed->ledger.planned_tensors = tensors->buffer_count;
     return TSW_OK;
 }
 
@@ -46,13 +47,13 @@ static uint64_t begin_of(const tsw_buffer *buffer) {
 
 // Each byte of a family is held for one unbroken run of steps, because a member is born while the
 // one that it shares with is alive.
-static uint64_t add_family(tsw_layout *layout, uint32_t root) {
+static uint64_t add_family(tsw_net_problem *posed, uint32_t root) {
     uint64_t visits = 0;
-    const tsw_buffer *buffers = layout->problem.buffers;
+    const tsw_buffer *buffers = posed->problem.buffers;
     for (uint64_t from = 0, to; from < buffers[root].size_bytes; from = to) {
         int64_t lower = INT64_MAX, upper = 0;
         to = buffers[root].size_bytes;
-        for (uint32_t id = root; id != TSW_NO_ID; id = layout->links.items[id], visits++) {
+        for (uint32_t id = root; id != TSW_NO_ID; id = posed->links.items[id], visits++) {
             uint64_t begin = begin_of(&buffers[id]), end = begin + buffers[id].size_bytes;
             if (end <= from) continue;
             to = TSW_MIN(to, begin > from ? begin : end);
@@ -60,47 +61,47 @@ static uint64_t add_family(tsw_layout *layout, uint32_t root) {
             lower = TSW_MIN(lower, buffers[id].lower);
             upper = TSW_MAX(upper, buffers[id].upper);
         }
-        layout->loads.items[lower] += to - from;
-        layout->loads.items[upper] -= to - from;
+        posed->loads.items[lower] += to - from;
+        posed->loads.items[upper] -= to - from;
     }
     return visits;
 }
 
-tsw_status tsw_layout_measure(tsw_layout *layout, uint64_t *effort, tsw_error *error) {
-    const tsw_buffer *buffers = layout->problem.buffers;
-    uint32_t count = layout->problem.buffer_count;
-    size_t steps = layout->loads.count = tsw_liveness_step_count(layout->liveness);
-    if (!TSW_RESERVE(layout->allocator, layout->loads, steps + 2) ||
-        !TSW_RESERVE(layout->allocator, layout->links, (size_t)count + 1))
+tsw_status tsw_net_problem_measure(tsw_net_problem *posed, uint64_t *effort, tsw_error *error) {
+    const tsw_buffer *buffers = posed->problem.buffers;
+    uint32_t count = posed->problem.buffer_count;
+    size_t steps = posed->loads.count = tsw_liveness_step_count(posed->liveness);
+    if (!TSW_RESERVE(posed->allocator, posed->loads, steps + 2) ||
+        !TSW_RESERVE(posed->allocator, posed->links, (size_t)count + 1))
         return tsw_no_memory(error);
-    uint32_t *links = memset(layout->links.items, 0xFF, count * sizeof *links);
-    uint64_t *loads = memset(layout->loads.items, 0, (steps + 2) * sizeof *loads);
+    uint32_t *links = memset(posed->links.items, 0xFF, count * sizeof *links);
+    uint64_t *loads = memset(posed->loads.items, 0, (steps + 2) * sizeof *loads);
     for (uint32_t id = 0; id < count; id++) {
         if (buffers[id].placement != TSW_PLACE_INSIDE) continue;
         links[id] = links[buffers[id].parent];
         links[buffers[id].parent] = id;
     }
     for (uint32_t id = 0; id < count; id++)
-        if (buffers[id].placement != TSW_PLACE_INSIDE) *effort += add_family(layout, id) / 32;
+        if (buffers[id].placement != TSW_PLACE_INSIDE) *effort += add_family(posed, id) / 32;
     for (size_t step = 1; step < steps; step++) loads[step] += loads[step - 1];
     return TSW_OK;
 }
 
-void tsw_layout_release(tsw_layout *layout) {
-    tsw_liveness_destroy(layout->liveness);
-    tsw_free(layout->allocator, layout->buffers.items);
-    tsw_free(layout->allocator, layout->loads.items);
-    tsw_free(layout->allocator, layout->links.items);
+void tsw_net_problem_release(tsw_net_problem *posed) {
+    tsw_liveness_destroy(posed->liveness);
+    tsw_free(posed->allocator, posed->buffers.items);
+    tsw_free(posed->allocator, posed->loads.items);
+    tsw_free(posed->allocator, posed->links.items);
 }
 
-tsw_status tsw_draft_name(tsw_draft *draft, tsw_region *region, tsw_error *error) {
-    for (uint32_t id = draft->net->model->graph.value_count; id < draft->graph.value_count; id++) {
-        tsw_spec *spec = &draft->values[id].spec;
-        uint32_t source = draft->sources[id];
+tsw_status tsw_tiled_net_name(tsw_tiled_net *tiled, tsw_region *region, tsw_error *error) {
+    for (uint32_t id = tiled->net->model->graph.value_count; id < tiled->graph.value_count; id++) {
+        tsw_spec *spec = &tiled->values[id].spec;
+        uint32_t source = tiled->sources[id];
         char name[64] = "rows";
         if (source != TSW_NO_ID)
             (void)snprintf(name, sizeof name, "t%" PRIu32 "[%" PRId32 ":%" PRId64 "]", source,
-                           draft->first_rows[id], draft->first_rows[id] + spec->dims[1].extent);
+                           tiled->first_rows[id], tiled->first_rows[id] + spec->dims[1].extent);
         spec->name = tsw_region_text(region, name, strlen(name));
         if (!spec->name) return tsw_no_memory(error);
     }
@@ -140,22 +141,22 @@ tsw_status tsw_table_label(tsw_table *table, const tsw_graph *graph, const uint3
     return ok ? TSW_OK : tsw_no_memory(error);
 }
 
-tsw_status tsw_layout_table(const tsw_layout *layout, const tsw_draft *draft, tsw_region *region,
-                            tsw_table *out_table, tsw_error *error) {
-    uint32_t count = layout->problem.buffer_count;
-    uint32_t step_count = tsw_liveness_step_count(layout->liveness);
+tsw_status tsw_net_problem_table(const tsw_net_problem *posed, const tsw_tiled_net *tiled,
+                                 tsw_region *region, tsw_table *out_table, tsw_error *error) {
+    uint32_t count = posed->problem.buffer_count;
+    uint32_t step_count = tsw_liveness_step_count(posed->liveness);
     tsw_buffer *buffers = tsw_region_alloc(region, count, sizeof *buffers);
     uint32_t *values = tsw_region_alloc(region, count, sizeof *values);
     const char **steps = (const char **)tsw_region_alloc(region, step_count, sizeof *steps);
     if (!buffers || !values || !steps) return tsw_no_memory(error);
     for (uint32_t i = 0; i < count; i++) {
-        buffers[i] = layout->problem.buffers[i];
-        values[i] = i < layout->ledger.planned_tensors ? tsw_liveness_values(layout->liveness)[i]
-                                                       : TSW_NO_ID;
+        buffers[i] = posed->problem.buffers[i];
+        values[i] =
+            i < posed->ledger.planned_tensors ? tsw_liveness_values(posed->liveness)[i] : TSW_NO_ID;
     }
     for (uint32_t step = 0; step < step_count; step++)
-        steps[step] = draft->ops[tsw_liveness_op_at(layout->liveness, step)].type;
-    *out_table = (tsw_table){.problem = layout->problem, .steps = steps, .step_count = step_count};
+        steps[step] = tiled->ops[tsw_liveness_op_at(posed->liveness, step)].type;
+    *out_table = (tsw_table){.problem = posed->problem, .steps = steps, .step_count = step_count};
     out_table->problem.buffers = buffers;
-    return tsw_table_label(out_table, &draft->graph, values, region, error);
+    return tsw_table_label(out_table, &tiled->graph, values, region, error);
 }

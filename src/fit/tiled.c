@@ -1,4 +1,4 @@
-#include "fit/draft.h"
+#include "fit/tiled.h"
 
 #include <string.h>
 
@@ -36,9 +36,9 @@ typedef struct node {
 } node;
 
 typedef struct tsw_tiler {
-    tsw_draft *draft;
+    tsw_tiled_net *tiled;
     const tsw_net *net;
-    const tsw_choice *choices;
+    const tsw_schedule *schedules;
     tsw_subgraph *subgraphs;
     tsw_ledger ledger; // This and the next count the other subgraphs.
     uint64_t mentions;
@@ -56,50 +56,51 @@ typedef struct tsw_tiler {
 static const tfl_op slice_detail = {.code = TFL_SLICE}, pad_detail = {.code = TFL_PAD},
                     concat_detail = {.code = TFL_CONCATENATION};
 
-static uint8_t flags_of(const tiler *t) { return t->choices ? t->choices[t->layer].flags : 0; }
+static uint8_t flags_of(const tiler *t) { return t->schedules ? t->schedules[t->layer].flags : 0; }
 
 static int32_t rows_of(const tiler *t, uint32_t value) {
-    return (int32_t)t->draft->values[value].spec.dims[1].extent;
+    return (int32_t)t->tiled->values[value].spec.dims[1].extent;
 }
 
 static uint64_t row_bytes(const tiler *t, uint32_t value) {
-    return t->draft->value_bytes[value] / (uint64_t)rows_of(t, value);
+    return t->tiled->value_bytes[value] / (uint64_t)rows_of(t, value);
 }
 
-// When there is no room, this and add_node() give the last item again and the draft is discarded.
+// When there is no room, this and add_node() give the last item again and the tiled net is
+// discarded.
 static uint32_t add_value(tiler *t) {
-    tsw_graph *graph = &t->draft->graph;
+    tsw_graph *graph = &t->tiled->graph;
     t->full |= graph->value_count == t->value_limit;
     return t->full ? t->value_limit : graph->value_count++;
 }
 
 // A new value for `rows` rows of `like`, from row `first` of the model's value that it stands for.
 static uint32_t add_strip(tiler *t, uint32_t like, int32_t first, int32_t rows) {
-    tsw_draft *draft = t->draft;
+    tsw_tiled_net *tiled = t->tiled;
     uint64_t bytes = row_bytes(t, like) * (uint64_t)rows;
     uint32_t id = add_value(t);
-    draft->values[id] = draft->values[like];
-    draft->values[id].spec.dims[1].extent = rows;
-    draft->value_bytes[id] = bytes;
-    draft->sources[id] = draft->sources[like];
-    draft->first_rows[id] = first;
+    tiled->values[id] = tiled->values[like];
+    tiled->values[id].spec.dims[1].extent = rows;
+    tiled->value_bytes[id] = bytes;
+    tiled->sources[id] = tiled->sources[like];
+    tiled->first_rows[id] = first;
     return id;
 }
 
 // Paddings are [4,2], and anything shorter is a list.
 static uint32_t add_constant(tiler *t, const int32_t integers[8], uint32_t count) {
-    tsw_draft *draft = t->draft;
+    tsw_tiled_net *tiled = t->tiled;
     uint32_t first_new = t->net->model->graph.value_count, slot = count;
     for (uint32_t i = 0; i < count; i++) slot = slot * 31 + (uint32_t)integers[i];
     for (slot = (uint32_t)tsw_mix(slot); t->constants[slot %= CONSTANT_SLOTS]; slot++) {
-        const tsw_value *known = &draft->values[t->constants[slot]];
+        const tsw_value *known = &tiled->values[t->constants[slot]];
         if (known->data_bytes == 4 * count && !memcmp(known->data, integers, 4 * count))
             return t->constants[slot];
     }
     t->full |= ++t->constant_count == CONSTANT_SLOTS / 2;
     uint32_t id = add_value(t);
     if (t->full) return id;
-    draft->values[id] = (tsw_value){
+    tiled->values[id] = (tsw_value){
         .spec = {.dtype = TSW_I32,
                  .rank = count == 8 ? 2 : 1,
                  .dims = {{.extent = TSW_MIN(count, 4)}, {.extent = 2}}},
@@ -107,8 +108,8 @@ static uint32_t add_constant(tiler *t, const int32_t integers[8], uint32_t count
         .data = memcpy(t->integers[id - first_new], integers, 4 * count),
         .data_bytes = 4 * count,
     };
-    draft->value_bytes[id] = 0;
-    draft->sources[id] = TSW_NO_ID;
+    tiled->value_bytes[id] = 0;
+    tiled->sources[id] = TSW_NO_ID;
     return t->constants[slot] = id;
 }
 
@@ -143,7 +144,7 @@ static node *add_op(tiler *t, uint32_t after, tsw_op op, const tfl_op *detail, u
 
 // Rows [begin, end) of the model's value, which `from` holds.
 static uint32_t slice(tiler *t, uint32_t from, int32_t begin, int32_t end) {
-    int32_t skipped = begin - t->draft->first_rows[from];
+    int32_t skipped = begin - t->tiled->first_rows[from];
     if (end - begin == rows_of(t, from)) return from;
     uint32_t inputs[] = {from, add_constant(t, (int32_t[8]){0, skipped, 0, 0}, 4),
                          add_constant(t, (int32_t[8]){-1, end - begin, -1, -1}, 4)};
@@ -168,7 +169,7 @@ static void add_piece(tiler *t, uint32_t source, uint32_t value, int32_t begin, 
 
 static uint32_t concatenate(tiler *t, uint32_t source, const uint32_t *parts, uint32_t count) {
     if (count == 1) return parts[0];
-    int32_t begin = t->draft->first_rows[parts[0]], rows = 0;
+    int32_t begin = t->tiled->first_rows[parts[0]], rows = 0;
     for (uint32_t i = 0; i < count; i++) rows += rows_of(t, parts[i]);
     uint32_t output = rows == rows_of(t, source) ? source : add_strip(t, source, begin, rows);
     tsw_op op = {.type = "CONCATENATION",
@@ -202,7 +203,7 @@ static uint32_t assemble(tiler *t, uint32_t source, int32_t begin, int32_t end) 
 }
 
 static uint32_t output_size(tiler *t, const tsw_layer *layer, uint32_t output) {
-    const tsw_dim *dims = t->draft->values[output].spec.dims;
+    const tsw_dim *dims = t->tiled->values[output].spec.dims;
     int32_t rows = (int32_t)dims[1].extent, columns = (int32_t)dims[2].extent;
     if (layer->detail.code != TFL_TRANSPOSE_CONV)
         return add_constant(t, (int32_t[8]){rows, columns}, 2);
@@ -221,8 +222,8 @@ static uint32_t pad(tiler *t, const tsw_layer *layer, const tsw_strip *s, uint32
     uint32_t inputs[] = {input, paddings(t, layer, s)};
     uint32_t output =
         add_strip(t, input, s->in_begin - s->above, s->in_end - s->in_begin + s->above + s->below);
-    int64_t *width = &t->draft->values[output].spec.dims[2].extent;
-    uint64_t *bytes = &t->draft->value_bytes[output];
+    int64_t *width = &t->tiled->values[output].spec.dims[2].extent;
+    uint64_t *bytes = &t->tiled->value_bytes[output];
     *bytes /= (uint64_t)*width;
     *width += layer->padding[4] + layer->padding[5];
     t->full |= !TSW_MUL(*bytes, *width, bytes) || *bytes > INT32_MAX;
@@ -289,7 +290,7 @@ static void run(tiler *t, uint32_t index, int32_t begin, int32_t end) {
     }
     add_piece(t, result, output, s.begin, s.end);
     state->done = state->upward ? layer->rows - s.begin : s.end;
-    tsw_choice *ran = &t->draft->ran[index];
+    tsw_schedule *ran = &t->tiled->ran[index];
     if (state->done < layer->rows && ran->cut_count < TSW_MAX_CUTS)
         ran->cuts[ran->cut_count++] = (uint16_t)state->done;
 }
@@ -300,86 +301,86 @@ static void pull(tiler *t, uint32_t value, int32_t begin, int32_t end, bool upwa
     if (state->whole) return;
     if (!state->done) state->upward = upward;
     uint32_t index = t->net->values[value].producer, cut = 0;
-    const tsw_choice *choice = &t->choices[index];
+    const tsw_schedule *schedule = &t->schedules[index];
     int32_t rows = rows_of(t, value);
     int32_t first = state->upward ? rows - end : begin, goal = state->upward ? rows - begin : end;
     t->full |= ++t->depth > MAX_PULL_DEPTH;
     while (state->done < goal && !t->full) {
         int32_t from = state->done, to = goal;
-        while (cut < choice->cut_count && choice->cuts[cut] <= from) cut++;
-        if (choice->cut_count)
-            to = cut < choice->cut_count ? choice->cuts[cut] : rows;
-        else if (choice->flags & TSW_RECOMPUTE)
+        while (cut < schedule->cut_count && schedule->cuts[cut] <= from) cut++;
+        if (schedule->cut_count)
+            to = cut < schedule->cut_count ? schedule->cuts[cut] : rows;
+        else if (schedule->flags & TSW_RECOMPUTE)
             from = TSW_MIN(first, from);
         run(t, index, state->upward ? rows - to : from, state->upward ? rows - from : to);
     }
     t->depth--;
 }
 
-static bool touches_apart(const tsw_draft *draft, tsw_ids ids) {
-    uint32_t count = draft->net->model->graph.value_count;
+static bool touches_apart(const tsw_tiled_net *tiled, tsw_ids ids) {
+    uint32_t count = tiled->net->model->graph.value_count;
     for (uint32_t i = 0; i < ids.count; i++)
-        if (ids.ids[i] < count && draft->net->values[ids.ids[i]].apart) return true;
+        if (ids.ids[i] < count && tiled->net->values[ids.ids[i]].apart) return true;
     return false;
 }
 
 // Enters operation `id`, which is in place, in the accounts.
-static void account(tsw_draft *draft, uint32_t id, uint32_t layer, tsw_ledger *ledger) {
-    tsw_op *op = &draft->ops[id];
-    tsw_op_cost cost = tsw_op_cost_of(draft->net->model, draft->net->kernels, draft->values, op,
-                                      &draft->details[id]);
+static void account(tsw_tiled_net *tiled, uint32_t id, uint32_t layer, tsw_ledger *ledger) {
+    tsw_op *op = &tiled->ops[id];
+    tsw_op_cost cost = tsw_op_cost_of(tiled->net->model, tiled->net->kernels, tiled->values, op,
+                                      &tiled->details[id]);
     ledger->model_bytes += cost.persistent_bytes;
     ledger->scratch_buffers += cost.scratch_count;
-    draft->mentions += op->inputs.count + op->outputs.count;
-    draft->notes[id] = (tsw_draft_op){.layer = layer};
+    tiled->mentions += op->inputs.count + op->outputs.count;
+    tiled->notes[id] = (tsw_tiled_op){.layer = layer};
     for (uint32_t i = 0; i < cost.scratch_count; i++)
-        draft->notes[id].scratch_bytes += cost.scratch_bytes[i];
-    if (op->kind && (touches_apart(draft, op->inputs) || touches_apart(draft, op->outputs)))
+        tiled->notes[id].scratch_bytes += cost.scratch_bytes[i];
+    if (op->kind && (touches_apart(tiled, op->inputs) || touches_apart(tiled, op->outputs)))
         op->kind = TSW_OP_OTHER;
 }
 
 // The other subgraphs' operations come first, and never change.
 static void lay_out(tiler *t) {
-    tsw_draft *draft = t->draft;
+    tsw_tiled_net *tiled = t->tiled;
     uint32_t id = t->subgraphs[0].first_op;
-    draft->mentions = t->mentions;
-    draft->ledger = t->ledger;
-    draft->ledger.tensors = draft->graph.value_count;
-    draft->macs = draft->work = 0;
+    tiled->mentions = t->mentions;
+    tiled->ledger = t->ledger;
+    tiled->ledger.tensors = tiled->graph.value_count;
+    tiled->macs = tiled->work = 0;
     for (const node *at = t->nodes; at->next; id++) {
         at = &t->nodes[at->next];
-        draft->ops[id] = at->op;
-        draft->details[id] = *at->detail;
-        draft->details[id].edited = at->edited;
-        draft->details[id].window.valid = at->valid;
-        account(draft, id, at->layer, &draft->ledger);
-        draft->macs += tsw_op_macs(draft->values, &at->op, at->detail);
+        tiled->ops[id] = at->op;
+        tiled->details[id] = *at->detail;
+        tiled->details[id].edited = at->edited;
+        tiled->details[id].window.valid = at->valid;
+        account(tiled, id, at->layer, &tiled->ledger);
+        tiled->macs += tsw_op_macs(tiled->values, &at->op, at->detail);
         uint32_t output = tfl_id(at->op.outputs, 0);
-        draft->work +=
-            OPERATOR_WORK + (output == TSW_NO_ID ? 0 : ELEMENT_WORK * draft->value_bytes[output]);
+        tiled->work +=
+            OPERATOR_WORK + (output == TSW_NO_ID ? 0 : ELEMENT_WORK * tiled->value_bytes[output]);
     }
-    draft->work += draft->macs;
-    draft->graph.op_count = id;
+    tiled->work += tiled->macs;
+    tiled->graph.op_count = id;
     t->subgraphs[0].op_count = id - t->subgraphs[0].first_op;
 }
 
-bool tsw_draft_build(tsw_draft *draft, const tsw_choice *choices) {
-    tiler *t = draft->tiler;
-    const tsw_net *net = draft->net;
-    t->choices = choices;
+bool tsw_tiled_net_build(tsw_tiled_net *tiled, const tsw_schedule *schedules) {
+    tiler *t = tiled->tiler;
+    const tsw_net *net = tiled->net;
+    t->schedules = schedules;
     t->node_count = t->piece_count = 1;
     t->nodes[0].next = t->last_node = t->constant_count = 0;
     t->full = false;
     memset(t->constants, 0, sizeof t->constants);
-    draft->graph.value_count = net->model->graph.value_count;
-    for (uint32_t id = 0; id < draft->graph.value_count; id++) {
+    tiled->graph.value_count = net->model->graph.value_count;
+    for (uint32_t id = 0; id < tiled->graph.value_count; id++) {
         t->progress[id] = (progress){.whole = net->values[id].producer == TSW_NO_ID};
         t->makers[id] = 0;
     }
     for (uint32_t index = 0; index < net->layer_count && !t->full; index++) {
         const tsw_layer *layer = &net->layers[index];
         t->layer = index;
-        draft->ran[index].cut_count = 0;
+        tiled->ran[index].cut_count = 0;
         if (layer->kind == TSW_LAYER_WHOLE) {
             for (uint32_t i = 0; i < layer->op.inputs.count; i++)
                 make_whole(t, layer->op.inputs.ids[i]);
@@ -398,41 +399,41 @@ bool tsw_draft_build(tsw_draft *draft, const tsw_choice *choices) {
 #define TAKE(field, count)                                                                         \
     ((field) = tsw_region_alloc(region, (uint64_t)(count) + 1, sizeof *(field)))
 
-tsw_status tsw_draft_init(tsw_draft *draft, const tsw_net *net, uint32_t extra, tsw_region *region,
-                          tsw_error *error) {
+tsw_status tsw_tiled_net_init(tsw_tiled_net *tiled, const tsw_net *net, uint32_t extra,
+                              tsw_region *region, tsw_error *error) {
     const tsw_tflite *model = net->model;
     const tsw_graph *graph = &model->graph;
     uint32_t ops = graph->op_count + extra, values = graph->value_count + 2 * extra;
-    *draft = (tsw_draft){.net = net};
-    tiler *t = draft->tiler = tsw_region_alloc(region, 1, sizeof *t);
-    if (!t || !TAKE(draft->values, values) || !TAKE(draft->value_bytes, values) ||
-        !TAKE(draft->sources, values) || !TAKE(draft->first_rows, values) ||
-        !TAKE(draft->ops, ops) || !TAKE(draft->details, ops) || !TAKE(draft->notes, ops) ||
-        !TAKE(draft->ran, net->layer_count) || !TAKE(t->subgraphs, graph->subgraph_count) ||
+    *tiled = (tsw_tiled_net){.net = net};
+    tiler *t = tiled->tiler = tsw_region_alloc(region, 1, sizeof *t);
+    if (!t || !TAKE(tiled->values, values) || !TAKE(tiled->value_bytes, values) ||
+        !TAKE(tiled->sources, values) || !TAKE(tiled->first_rows, values) ||
+        !TAKE(tiled->ops, ops) || !TAKE(tiled->details, ops) || !TAKE(tiled->notes, ops) ||
+        !TAKE(tiled->ran, net->layer_count) || !TAKE(t->subgraphs, graph->subgraph_count) ||
         !TAKE(t->nodes, ops + 1) || !TAKE(t->pieces, ops + 1) || !TAKE(t->makers, values) ||
         !TAKE(t->progress, graph->value_count) || !TAKE(t->integers, 2 * extra))
         return tsw_no_memory(error);
-    t->draft = draft;
+    t->tiled = tiled;
     t->net = net;
     t->ledger = net->ledger;
     t->node_limit = net->layer_count + extra + 1;
     t->value_limit = values;
-    draft->graph = (tsw_graph){.values = draft->values,
-                               .ops = draft->ops,
+    tiled->graph = (tsw_graph){.values = tiled->values,
+                               .ops = tiled->ops,
                                .subgraphs = t->subgraphs,
                                .subgraph_count = graph->subgraph_count};
     for (uint32_t id = 0; id < graph->value_count; id++) {
-        draft->values[id] = graph->values[id];
-        draft->value_bytes[id] = net->values[id].bytes;
-        draft->sources[id] = id;
+        tiled->values[id] = graph->values[id];
+        tiled->value_bytes[id] = net->values[id].bytes;
+        tiled->sources[id] = id;
     }
     uint32_t others = graph->op_count - net->layer_count;
     for (uint32_t id = 0; id < others; id++) {
-        draft->ops[id] = graph->ops[net->layer_count + id];
-        draft->details[id] = model->ops[net->layer_count + id];
-        account(draft, id, TSW_NO_ID, &t->ledger);
+        tiled->ops[id] = graph->ops[net->layer_count + id];
+        tiled->details[id] = model->ops[net->layer_count + id];
+        account(tiled, id, TSW_NO_ID, &t->ledger);
     }
-    t->mentions = draft->mentions;
+    t->mentions = tiled->mentions;
     for (uint32_t id = 0; id < graph->subgraph_count; id++) {
         t->subgraphs[id] = graph->subgraphs[id];
         t->subgraphs[id].first_op = id ? graph->subgraphs[id].first_op - net->layer_count : others;

@@ -1,10 +1,10 @@
-// The graph that a choice for each layer turns a model into.
+// The graph that a schedule for each layer turns a model into.
 //
 // A layer computes its output in strips of rows. A lazy layer computes a strip only when a later
 // one asks for those rows, so a run of lazy layers that ends in an eager one with cuts is a stage:
 // none of its inner tensors ever exists whole.
-#ifndef TENSTOW_FIT_DRAFT_H
-#define TENSTOW_FIT_DRAFT_H
+#ifndef TENSTOW_FIT_TILED_H
+#define TENSTOW_FIT_TILED_H
 
 #include "fit/net.h"
 
@@ -24,18 +24,18 @@ enum {
 };
 
 // All zero leaves a layer as it is.
-typedef struct tsw_choice {
+typedef struct tsw_schedule {
     uint8_t flags, cut_count;
     uint16_t cuts[TSW_MAX_CUTS]; // How many rows are done after each strip but the last.
-} tsw_choice;
+} tsw_schedule;
 
-typedef struct tsw_draft_op {
+typedef struct tsw_tiled_op {
     uint64_t scratch_bytes;
     uint32_t layer; // That it works for, or TSW_NO_ID in another subgraph.
-} tsw_draft_op;
+} tsw_tiled_op;
 
 // Built again and again in the same memory. The model's values keep their ids.
-typedef struct tsw_draft {
+typedef struct tsw_tiled_net {
     const tsw_net *net;
     tsw_graph graph;
     tsw_value *values;
@@ -44,19 +44,19 @@ typedef struct tsw_draft {
     int32_t *first_rows;
     tsw_op *ops;
     tfl_op *details;
-    tsw_draft_op *notes;
-    tsw_choice *ran;   // By layer: its cuts are where the layer's strips did end.
+    tsw_tiled_op *notes;
+    tsw_schedule *ran; // By layer: its cuts are where the layer's strips did end.
     tsw_ledger ledger; // Counts the operators, and all tensors as if none were replaced.
     uint64_t macs;
     uint64_t work;     // Roughly in multiply-accumulates, with copies and overheads.
     uint64_t mentions; // Of values, by all operations.
     struct tsw_tiler *tiler;
-} tsw_draft;
+} tsw_tiled_net;
 
-// All of the draft is in `region`. It has room for `extra` more operators than the model.
-tsw_status tsw_draft_init(tsw_draft *draft, const tsw_net *net, uint32_t extra, tsw_region *region,
-                          tsw_error *error);
-// `choices` may be NULL if every layer is WHOLE. False if there is no room.
-bool tsw_draft_build(tsw_draft *draft, const tsw_choice *choices);
+// All of the tiled net is in `region`. It has room for `extra` more operators than the model.
+tsw_status tsw_tiled_net_init(tsw_tiled_net *tiled, const tsw_net *net, uint32_t extra,
+                              tsw_region *region, tsw_error *error);
+// `schedules` may be NULL if every layer is WHOLE. False if there is no room.
+bool tsw_tiled_net_build(tsw_tiled_net *tiled, const tsw_schedule *schedules);
 
 #endif
