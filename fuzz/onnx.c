@@ -1,6 +1,6 @@
 // The reader, and everything that a runner works out from a graph before an engine sees it.
 #include "fuzz.h"
-#include "runner/generator.h"
+#include "generate/generator.h"
 #include "runner/state_hooks.h"
 
 static void check_reads(const tsw_onnx *onnx, const tsw_subgraph *body, uint32_t op,

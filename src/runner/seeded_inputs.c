@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/names.h"
+#include "model/names.h"
 #include "runner/dimension.h"
 #include "runner/runner.h"
 
@@ -142,7 +143,7 @@ static void fill(const tsw_tensor *tensor, const char *name, uint64_t seed) {
     char kind = tsw_dtype_kind(tensor->dtype);
     size_t width = (tsw_dtype_bits(tensor->dtype) + 7) / 8 / (kind == TSW_KIND_COMPLEX ? 2 : 1);
     bool is_float = kind == TSW_KIND_FLOAT || kind == TSW_KIND_COMPLEX;
-    bool is_mask = !is_float && strcasestr(name, "mask");
+    bool is_mask = !is_float && tsw_guess_is_mask(name);
     uint64_t range = kind == TSW_KIND_BOOL || width >= 4 ? 1 : UINT64_MAX;
     uint64_t state = seed ^ tsw_hash(name, strlen(name));
     char *data = tsw_span_address(tensor->storage);

@@ -7,7 +7,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "registry/registry.h"
-#include "runner/coupling.h"
+#include "run/coupling.h"
 #include "runner/dimension.h"
 #include "runner/runner.h"
 #include "runner/slice_size.h"

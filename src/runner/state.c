@@ -8,9 +8,9 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
+#include "model/pairs.h"
 #include "runner/state_buffer.h"
 #include "runner/state_hooks.h"
-#include "runner/state_pairs.h"
 
 // Room that a cache updated in place gains at a time, in positions. The operator's scratch space
 // grows with it.
@@ -40,7 +40,7 @@ typedef struct contents {
 struct tsw_state {
     tsw_memory memory;
     const tsw_registry *registry;
-    state_layout layout;
+    tsw_pairs layout;
     contents now, set_aside;
     bool doubting; // The last run failed, perhaps for a wrong rule.
     // During a run:
@@ -55,7 +55,7 @@ struct tsw_state {
 static slot *create_slots(const tsw_state *state) {
     slot *slots = TSW_NEW(&state->memory.allocator, slot, state->layout.count);
     for (uint32_t i = 0; slots && i < state->layout.count; i++) {
-        const state_pair *pair = &state->layout.pairs[i];
+        const tsw_pair *pair = &state->layout.pairs[i];
         slots[i].rule = pair->axis >= 0        ? RULE_APPENDS
                         : pair->declared_equal ? RULE_SAME
                                                : RULE_NONE;
@@ -71,7 +71,8 @@ tsw_status tsw_state_create(tsw_registry *registry, const tsw_onnx *onnx, const 
     if (!state) return tsw_no_memory(error);
     state->memory = tsw_memory_from_allocator(allocator, 0);
     state->registry = registry;
-    tsw_status status = tsw_state_lay_out(registry, onnx, pairs, allocator, &state->layout, error);
+    tsw_status status =
+        tsw_pairs_find(registry, onnx, pairs, true, allocator, &state->layout, error);
     if (!status && state->layout.count) {
         state->now.slots = create_slots(state);
         if (!state->now.slots) status = tsw_no_memory(error);
@@ -113,7 +114,7 @@ static tsw_status check_unspoiled(const tsw_state *state, tsw_error *error) {
                     "a failed run overwrote part of the state; reset it to continue");
 }
 
-static tsw_status grow(const tsw_state *state, const state_pair *pair, state_buffer *buffer,
+static tsw_status grow(const tsw_state *state, const tsw_pair *pair, state_buffer *buffer,
                        const tsw_shape *shape, tsw_error *error) {
     uint64_t bytes;
     TSW_TRY(tsw_shape_bytes(shape, pair->dtype, &bytes, error));
@@ -123,13 +124,13 @@ static tsw_status grow(const tsw_state *state, const state_pair *pair, state_buf
 }
 
 // For a shape that `grow` has accepted.
-static uint64_t bytes_of(const state_pair *pair, const tsw_shape *shape) {
+static uint64_t bytes_of(const tsw_pair *pair, const tsw_shape *shape) {
     uint64_t bytes = 0;
     (void)tsw_shape_bytes(shape, pair->dtype, &bytes, NULL);
     return bytes;
 }
 
-static tsw_tensor view(const tsw_state *state, const state_pair *pair, uint32_t id,
+static tsw_tensor view(const tsw_state *state, const tsw_pair *pair, uint32_t id,
                        const state_buffer *buffer, const tsw_shape *shape) {
     return (tsw_tensor){
         name_of(state, id), tsw_memory_cpu(), buffer->span, *shape, pair->dtype, false};
@@ -140,14 +141,14 @@ static tsw_shape with_extent(tsw_shape shape, int32_t axis, int64_t extent) {
     return shape;
 }
 
-static void set_contents(const state_pair *pair, slot *s, const tsw_shape *shape) {
+static void set_contents(const tsw_pair *pair, slot *s, const tsw_shape *shape) {
     s->shape = *shape;
     s->room = pair->axis < 0 ? 0 : shape->dims[pair->axis];
     s->started = true;
 }
 
 // Moves the rows of a cache so that its axis has the extent `room`, which holds its contents.
-static tsw_status set_room(const tsw_state *state, const state_pair *pair, slot *s, int64_t room,
+static tsw_status set_room(const tsw_state *state, const tsw_pair *pair, slot *s, int64_t room,
                            tsw_error *error) {
     if (pair->axis < 0 || room == s->room) return TSW_OK;
     tsw_shape shape = with_extent(s->shape, pair->axis, room);
@@ -165,15 +166,15 @@ static tsw_status set_room(const tsw_state *state, const state_pair *pair, slot 
     return TSW_OK;
 }
 
-static tsw_status first_shape(const tsw_state *state, const state_pair *pair,
+static tsw_status first_shape(const tsw_state *state, const tsw_pair *pair,
                               const tsw_tensor *tensors, tsw_shape *shape, tsw_error *error) {
     *shape = (tsw_shape){.rank = pair->rank};
     bool known = pair->rank >= 0;
     for (int32_t axis = 0; known && axis < pair->rank; axis++) {
-        state_extent extent = pair->extents[axis];
-        known = extent.kind != EXTENT_UNKNOWN;
+        tsw_pair_extent extent = pair->extents[axis];
+        known = extent.kind != TSW_EXTENT_UNKNOWN;
         shape->dims[axis] = extent.value;
-        if (!known || extent.kind == EXTENT_FIXED) continue;
+        if (!known || extent.kind == TSW_EXTENT_FIXED) continue;
         const tsw_tensor *source = &tensors[extent.input];
         if (tsw_tensor_is_empty(source))
             return TSW_FAIL(error, TSW_ERR_NOT_FOUND, "input \"%s\" is not set",
@@ -188,7 +189,7 @@ static tsw_status first_shape(const tsw_state *state, const state_pair *pair,
                     tsw_spec_format_shape(&spec).text, spec.name);
 }
 
-static tsw_status start(const tsw_state *state, const state_pair *pair, slot *s,
+static tsw_status start(const tsw_state *state, const tsw_pair *pair, slot *s,
                         const tsw_tensor *tensors, tsw_error *error) {
     tsw_shape shape;
     TSW_TRY(first_shape(state, pair, tensors, &shape, error));
@@ -201,11 +202,12 @@ static tsw_status start(const tsw_state *state, const state_pair *pair, slot *s,
 }
 
 // Catches what would otherwise fail in the engine, half-way through overwriting the state.
-static tsw_status check_inputs(const tsw_state *state, const state_pair *pair, const slot *s,
+static tsw_status check_inputs(const tsw_state *state, const tsw_pair *pair, const slot *s,
                                const tsw_tensor *tensors, tsw_error *error) {
     for (int32_t axis = 0; axis < pair->rank; axis++) {
-        state_extent extent = pair->extents[axis];
-        if (extent.kind != EXTENT_SHARED || tsw_tensor_is_empty(&tensors[extent.input])) continue;
+        tsw_pair_extent extent = pair->extents[axis];
+        if (extent.kind != TSW_EXTENT_SHARED || tsw_tensor_is_empty(&tensors[extent.input]))
+            continue;
         const tsw_shape *given = &tensors[extent.input].shape;
         if (tsw_shape_dim(given, (int32_t)extent.value) != s->shape.dims[axis])
             return TSW_FAIL(error, TSW_ERR_MISMATCH,
@@ -229,7 +231,7 @@ static tsw_status check_inputs(const tsw_state *state, const state_pair *pair, c
 }
 
 // The scheme that the next run can use if the caller sets none of the pairs' inputs.
-static tsw_state_scheme choose(const tsw_state *state, const state_pair *pair, const slot *s) {
+static tsw_state_scheme choose(const tsw_state *state, const tsw_pair *pair, const slot *s) {
     if (s->rule == RULE_NONE || pair->kept_from_first) return TSW_STATE_COPIED;
     if (s->rule == RULE_APPENDS && pair->in_place) return TSW_STATE_IN_PLACE;
     if (s->rule == RULE_APPENDS && (pair->follows || pair->leads)) return TSW_STATE_ROTATING;
@@ -246,7 +248,7 @@ static int64_t room_for(int64_t length) {
     return (int64_t)tsw_round_up((uint64_t)length, ROOM_STEP);
 }
 
-static tsw_shape next_shape(const tsw_state *state, const state_pair *pair, const slot *s,
+static tsw_shape next_shape(const tsw_state *state, const tsw_pair *pair, const slot *s,
                             shape_rule rule) {
     tsw_shape next = s->shape;
     if (rule == RULE_APPENDS && pair->axis >= 0) next.dims[pair->axis] += state->positions;
@@ -254,7 +256,7 @@ static tsw_shape next_shape(const tsw_state *state, const state_pair *pair, cons
 }
 
 // `*vacant` is the buffer that this pair's output may overwrite, and then the next in its chain's.
-static tsw_status place(tsw_state *state, const state_pair *pair, slot *s, tsw_state_scheme scheme,
+static tsw_status place(tsw_state *state, const tsw_pair *pair, slot *s, tsw_state_scheme scheme,
                         state_buffer **vacant, tsw_error *error) {
     s->next = next_shape(state, pair, s, s->rule);
     int64_t room = pair->axis < 0 ? 0 : s->shape.dims[pair->axis];
@@ -275,7 +277,7 @@ static tsw_status place(tsw_state *state, const state_pair *pair, slot *s, tsw_s
 static tsw_status begin_rehearsal(tsw_state *state, tsw_tensor *tensors, tsw_error *error) {
     // Twice, since a buffer that grows moves.
     for (uint32_t i = 0; i < 2 * state->layout.count; i++) {
-        const state_pair *pair = &state->layout.pairs[i % state->layout.count];
+        const tsw_pair *pair = &state->layout.pairs[i % state->layout.count];
         const slot *s = &state->now.slots[i % state->layout.count];
         int32_t axis = pair->kept_from_first ? -1 : pair->axis;
         int64_t end = state->now.length + state->positions;
@@ -297,7 +299,7 @@ static tsw_status begin_rehearsal(tsw_state *state, tsw_tensor *tensors, tsw_err
 static void commit_rehearsal(tsw_state *state, const tsw_tensor *tensors) {
     state->rehearsed_bytes = 0;
     for (uint32_t i = 0; i < state->layout.count; i++) {
-        const state_pair *pair = &state->layout.pairs[i];
+        const tsw_pair *pair = &state->layout.pairs[i];
         slot *s = &state->now.slots[i];
         if (pair->kept_from_first && !state->now.length)
             set_contents(pair, s, &tensors[pair->output].shape);
@@ -309,7 +311,7 @@ static void commit_rehearsal(tsw_state *state, const tsw_tensor *tensors) {
 
 tsw_status tsw_state_begin(tsw_state *state, tsw_tensor *tensors, tsw_error *error) {
     if (!state) return TSW_OK;
-    const state_layout *layout = &state->layout;
+    const tsw_pairs *layout = &state->layout;
     bool counted = layout->tokens != TSW_NO_ID && tensors[layout->tokens].shape.rank > 1;
     state->positions = counted ? tensors[layout->tokens].shape.dims[1] : 1;
     state->guesses = state->overwrites = false;
@@ -319,7 +321,7 @@ tsw_status tsw_state_begin(tsw_state *state, tsw_tensor *tensors, tsw_error *err
     // to lose.
     bool share = true;
     for (uint32_t i = 0; i < layout->count; i++) {
-        const state_pair *pair = &layout->pairs[i];
+        const tsw_pair *pair = &layout->pairs[i];
         slot *s = &state->now.slots[i];
         s->target = NULL;
         s->kept = tsw_tensor_is_empty(&tensors[pair->input]);
@@ -333,7 +335,7 @@ tsw_status tsw_state_begin(tsw_state *state, tsw_tensor *tensors, tsw_error *err
     }
     state_buffer *vacant = &state->now.slots->spare;
     for (uint32_t i = 0; i < layout->count; i++) {
-        const state_pair *pair = &layout->pairs[i];
+        const tsw_pair *pair = &layout->pairs[i];
         slot *s = &state->now.slots[i];
         if (!pair->follows) vacant = &s->spare;
         if (!s->kept) continue;
@@ -344,7 +346,7 @@ tsw_status tsw_state_begin(tsw_state *state, tsw_tensor *tensors, tsw_error *err
     }
     // Only now have the buffers stopped moving.
     for (uint32_t i = 0; i < layout->count; i++) {
-        const state_pair *pair = &layout->pairs[i];
+        const tsw_pair *pair = &layout->pairs[i];
         const slot *s = &state->now.slots[i];
         if (!s->kept) continue;
         tsw_shape shape = with_extent(s->shape, pair->axis, s->room);
@@ -356,7 +358,7 @@ tsw_status tsw_state_begin(tsw_state *state, tsw_tensor *tensors, tsw_error *err
     return TSW_OK;
 }
 
-static tsw_status copy_in(const tsw_state *state, const state_pair *pair, slot *s,
+static tsw_status copy_in(const tsw_state *state, const tsw_pair *pair, slot *s,
                           const tsw_tensor *tensor, tsw_error *error) {
     if (tensor->dtype != pair->dtype || (pair->rank >= 0 && tensor->shape.rank != pair->rank))
         return TSW_FAIL(error, TSW_ERR_MISMATCH, "state \"%s\" cannot be %s %s",
@@ -371,7 +373,7 @@ static tsw_status copy_in(const tsw_state *state, const state_pair *pair, slot *
     return TSW_OK;
 }
 
-static tsw_status learn_and_copy(const tsw_state *state, const state_pair *pair, slot *s,
+static tsw_status learn_and_copy(const tsw_state *state, const tsw_pair *pair, slot *s,
                                  const tsw_tensor *output, tsw_error *error) {
     if (pair->kept_from_first && s->started) return TSW_OK;
     tsw_shape appended = next_shape(state, pair, s, RULE_APPENDS);
@@ -394,7 +396,7 @@ tsw_status tsw_state_commit(tsw_state *state, tsw_tensor *tensors, tsw_error *er
     bool advanced = false;
     state_buffer *carried = &state->now.slots->spare; // Passes each input's buffer down a chain.
     for (uint32_t i = 0; i < state->layout.count; i++) {
-        const state_pair *pair = &state->layout.pairs[i];
+        const tsw_pair *pair = &state->layout.pairs[i];
         slot *s = &state->now.slots[i];
         if (!pair->follows) carried = &s->spare;
         if (!s->kept) continue;
@@ -435,7 +437,7 @@ tsw_status tsw_state_set(tsw_state *state, const char *name, const tsw_tensor *t
     uint32_t i = state ? find_pair(state, tsw_registry_find(state->registry, name)) : TSW_NO_ID;
     if (i == TSW_NO_ID) return TSW_FAIL(error, TSW_ERR_NOT_FOUND, "\"%s\" is not state", name);
     TSW_TRY(check_unspoiled(state, error));
-    const state_pair *pair = &state->layout.pairs[i];
+    const tsw_pair *pair = &state->layout.pairs[i];
     TSW_TRY(copy_in(state, pair, &state->now.slots[i], tensor, error));
     if (pair->axis >= 0 && !pair->kept_from_first)
         state->now.length = tensor->shape.dims[pair->axis];
@@ -451,7 +453,7 @@ tsw_status tsw_state_truncate(tsw_state *state, int64_t length, tsw_error *error
     if (length == state->now.length) return TSW_OK;
     for (int pass = 0; pass < 2; pass++) {
         for (uint32_t i = 0; i < state->layout.count; i++) {
-            const state_pair *pair = &state->layout.pairs[i];
+            const tsw_pair *pair = &state->layout.pairs[i];
             slot *s = &state->now.slots[i];
             if (pair->kept_from_first || !s->started) continue;
             if (pass)

@@ -3,30 +3,25 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "runner/generator.h"
+#include "generate/generator.h"
 #include "runner/runner.h"
 #include "system/clock.h"
 
-static const char *const feed_names[FEED_COUNT] = {"input_ids",        "attention_mask",
-                                                   "position_ids",     "cache_position",
-                                                   "use_cache_branch", "num_logits_to_keep"};
-
-static tsw_status describe_feed(tsw_generator *g, const tsw_registry *registry, feed_kind kind,
+static tsw_status describe_feed(tsw_generator *g, const tsw_registry *registry, tsw_role kind,
                                 tsw_error *error) {
     feed *f = &g->feeds[kind];
-    f->id = tsw_registry_find(registry, feed_names[kind]);
+    f->id = tsw_role_find(registry, kind);
     if (f->id == TSW_NO_ID) return TSW_OK;
     tsw_spec spec = tsw_registry_spec(registry, f->id);
-    if (spec.io != TSW_INPUT) return f->id = TSW_NO_ID, TSW_OK;
     f->dtype = spec.dtype;
-    f->rank = spec.rank != TSW_ANY ? spec.rank : kind <= FEED_POSITIONS ? 2 : 1;
+    f->rank = spec.rank != TSW_ANY ? spec.rank : kind <= TSW_ROLE_POSITIONS ? 2 : 1;
     bool counts = spec.dtype == TSW_I64 || spec.dtype == TSW_I32;
     bool flags = spec.dtype == TSW_BOOL || spec.dtype == TSW_U8 || spec.dtype == TSW_F32;
-    if (f->rank > 2 || (kind <= FEED_CACHE_POSITIONS && !f->rank) ||
-        !(counts || (flags && (kind == FEED_MASK || kind == FEED_USE_CACHE))))
+    if (f->rank > 2 || (kind <= TSW_ROLE_CACHE_POSITIONS && !f->rank) ||
+        !(counts || (flags && (kind == TSW_ROLE_MASK || kind == TSW_ROLE_USE_CACHE))))
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "cannot build input \"%s\" as %s %s", spec.name,
                         tsw_dtype_name(spec.dtype), tsw_spec_format_shape(&spec).text);
-    if (kind == FEED_IDS && spec.rank > 0)
+    if (kind == TSW_ROLE_IDS && spec.rank > 0)
         g->one_at_a_time =
             !spec.dims[spec.rank - 1].expression && spec.dims[spec.rank - 1].extent == 1;
     return TSW_OK;
@@ -35,12 +30,13 @@ static tsw_status describe_feed(tsw_generator *g, const tsw_registry *registry, 
 tsw_status tsw_generator_describe(void *context, const tsw_registry *registry, const tsw_onnx *onnx,
                                   tsw_error *error) {
     tsw_generator *g = context;
-    for (int kind = 0; kind < FEED_COUNT; kind++) TSW_TRY(describe_feed(g, registry, kind, error));
-    g->logits = tsw_registry_find(registry, "logits");
-    if (g->feeds[FEED_IDS].id == TSW_NO_ID || g->logits == TSW_NO_ID)
+    for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++)
+        TSW_TRY(describe_feed(g, registry, kind, error));
+    g->logits = tsw_role_find(registry, TSW_ROLE_LOGITS);
+    if (g->feeds[TSW_ROLE_IDS].id == TSW_NO_ID || g->logits == TSW_NO_ID)
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "not a decoder: it has no %s",
                         g->logits == TSW_NO_ID ? "output \"logits\"" : "input \"input_ids\"");
-    return tsw_generator_study(g, registry, onnx, error);
+    return tsw_chunks_study(onnx, registry, &g->allocator, &g->objection, error);
 }
 
 #undef tsw_generator_open
@@ -71,7 +67,7 @@ tsw_status tsw_generator_open(const char *path, const tsw_runner_options *option
 void tsw_generator_destroy(tsw_generator *generator) {
     if (!generator) return;
     tsw_runner_destroy(generator->runner);
-    for (int kind = 0; kind < FEED_COUNT; kind++)
+    for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++)
         tsw_free(&generator->allocator, generator->feeds[kind].words.items);
     tsw_free(&generator->allocator, generator->sequence.items);
     tsw_free(&generator->allocator, generator);
@@ -92,20 +88,20 @@ static void store(void *data, tsw_dtype dtype, size_t index, int64_t value) {
     }
 }
 
-static tsw_status set_feed(tsw_generator *g, feed_kind kind, const int64_t *ids, size_t count,
+static tsw_status set_feed(tsw_generator *g, tsw_role kind, const int64_t *ids, size_t count,
                            int64_t past, tsw_error *error) {
     feed *f = &g->feeds[kind];
-    bool numbers = kind == FEED_POSITIONS || kind == FEED_CACHE_POSITIONS;
-    size_t length = kind == FEED_MASK             ? (size_t)past + count
-                    : kind == FEED_IDS || numbers ? count
-                                                  : 1;
+    bool numbers = kind == TSW_ROLE_POSITIONS || kind == TSW_ROLE_CACHE_POSITIONS;
+    size_t length = kind == TSW_ROLE_MASK             ? (size_t)past + count
+                    : kind == TSW_ROLE_IDS || numbers ? count
+                                                      : 1;
     if (!TSW_RESERVE(&g->allocator, f->words, length)) return tsw_no_memory(error);
-    int64_t flag = kind != FEED_USE_CACHE || past;
+    int64_t flag = kind != TSW_ROLE_USE_CACHE || past;
     for (size_t i = 0; i < length; i++)
         store(f->words.items, f->dtype, i,
-              kind == FEED_IDS ? ids[i]
-              : numbers        ? past + (int64_t)i
-                               : flag);
+              kind == TSW_ROLE_IDS ? ids[i]
+              : numbers            ? past + (int64_t)i
+                                   : flag);
     tsw_shape shape = {f->rank, {1}};
     if (f->rank) shape.dims[f->rank - 1] = (int64_t)length;
     tsw_tensor tensor;
@@ -115,7 +111,7 @@ static tsw_status set_feed(tsw_generator *g, feed_kind kind, const int64_t *ids,
 
 tsw_status tsw_generator_step(tsw_generator *g, const int64_t *ids, size_t count, int64_t past,
                               tsw_tensor *out_logits, tsw_error *error) {
-    for (int kind = 0; kind < FEED_COUNT; kind++)
+    for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++)
         if (g->feeds[kind].id != TSW_NO_ID) TSW_TRY(set_feed(g, kind, ids, count, past, error));
     TSW_TRY(tsw_runner_run(g->runner, error));
     const tsw_tensor *all = tsw_runner_output_at(g->runner, g->logits);
@@ -148,7 +144,7 @@ static int64_t pick_greatest(const tsw_tensor *logits) {
 static double now(void) { return tsw_clock_seconds(CLOCK_MONOTONIC); }
 
 static tsw_status check_id(const tsw_generator *g, int64_t id, tsw_error *error) {
-    if (id >= 0 && (id <= INT32_MAX || g->feeds[FEED_IDS].dtype == TSW_I64)) return TSW_OK;
+    if (id >= 0 && (id <= INT32_MAX || g->feeds[TSW_ROLE_IDS].dtype == TSW_I64)) return TSW_OK;
     return TSW_FAIL(error, TSW_ERR_ARGUMENT, "%" PRId64 " is not a token id", id);
 }
 
@@ -163,7 +159,7 @@ static tsw_status check_call(const tsw_generator *g, const int64_t *prompt, size
     const tsw_registry *registry = tsw_runner_registry(g->runner);
     for (uint32_t id = 0; id < tsw_registry_count(registry); id++) {
         bool ours = tsw_registry_state_partner(registry, id) != TSW_NO_ID;
-        for (int kind = 0; kind < FEED_COUNT; kind++) ours |= g->feeds[kind].id == id;
+        for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++) ours |= g->feeds[kind].id == id;
         if (ours && tsw_runner_input_at(g->runner, id))
             return TSW_FAIL(error, TSW_ERR_STATE,
                             "input \"%s\" cannot be given, since generation builds it",
@@ -257,7 +253,7 @@ tsw_status tsw_generate(tsw_generator *generator, const int64_t *prompt, size_t 
     generator->stats = (tsw_generate_stats){0};
     if (!ours.resume) tsw_state_reset(generator->state);
     tsw_status status = generate(generator, prompt, count, &ours, error);
-    for (int kind = 0; kind < FEED_COUNT; kind++)
+    for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++)
         if (generator->feeds[kind].id != TSW_NO_ID)
             (void)tsw_runner_set_input_at(generator->runner, generator->feeds[kind].id, NULL, NULL);
     return status;

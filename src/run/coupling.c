@@ -1,4 +1,4 @@
-#include "runner/coupling.h"
+#include "run/coupling.h"
 
 #include <string.h>
 

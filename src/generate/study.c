@@ -4,13 +4,16 @@
 //
 // Each value is marked with what it is computed from. A length differs between a chunk and the
 // whole, so once it has met a threshold, as in LongRoPE, it may not reach the activations.
+#include "generate/study.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
-#include "runner/generator.h"
+#include "model/names.h"
 
 typedef uint8_t marks;
 enum {
@@ -43,7 +46,7 @@ enum {
           "Tile Transpose Where Celu LpNormalization Mean PRelu Selu Softsign"
 
 typedef struct study {
-    tsw_generator *generator;
+    tsw_objection *objection;
     const tsw_onnx *onnx;
     const tsw_graph *graph;
     marks *of;     // By value.
@@ -52,8 +55,8 @@ typedef struct study {
 
 static bool object(const study *s, uint32_t op, const char *cause) {
     const tsw_op *node = &s->graph->ops[op];
-    (void)snprintf(s->generator->objection, sizeof s->generator->objection,
-                   "%.40s node \"%.80s\" %s", node->type, node->name ? node->name : "", cause);
+    (void)snprintf(s->objection->text, sizeof s->objection->text, "%.40s node \"%.80s\" %s",
+                   node->type, node->name ? node->name : "", cause);
     return false;
 }
 
@@ -211,36 +214,38 @@ static bool walk(study *s, const tsw_subgraph *graph, int depth) {
 }
 
 static bool mark_inputs(study *s, const tsw_registry *registry) {
-    static const marks fed[FEED_COUNT] = {[FEED_IDS] = TOKENS,
-                                          [FEED_MASK] = INDEX,
-                                          [FEED_POSITIONS] = INDEX,
-                                          [FEED_CACHE_POSITIONS] = INDEX};
-    tsw_generator *generator = s->generator;
+    static const marks fed[TSW_ROLE_BUILT_COUNT] = {[TSW_ROLE_IDS] = TOKENS,
+                                                    [TSW_ROLE_MASK] = INDEX,
+                                                    [TSW_ROLE_POSITIONS] = INDEX,
+                                                    [TSW_ROLE_CACHE_POSITIONS] = INDEX};
     for (uint32_t id = 0; id < tsw_registry_count(registry); id++) {
         tsw_spec spec = tsw_registry_spec(registry, id);
         if (spec.io != TSW_INPUT) continue;
         int kind = 0;
-        while (kind < FEED_COUNT && generator->feeds[kind].id != id) kind++;
-        if (kind == FEED_COUNT && tsw_registry_state_partner(registry, id) == TSW_NO_ID) {
-            (void)snprintf(generator->objection, sizeof generator->objection,
+        while (kind < TSW_ROLE_BUILT_COUNT && tsw_role_find(registry, kind) != id) kind++;
+        if (kind == TSW_ROLE_BUILT_COUNT && tsw_registry_state_partner(registry, id) == TSW_NO_ID) {
+            (void)snprintf(s->objection->text, sizeof s->objection->text,
                            "the meaning of input \"%.120s\" is not known", spec.name);
             return false;
         }
-        s->of[tsw_onnx_find_value(s->onnx, spec.name)] = kind < FEED_COUNT ? fed[kind] : DATA;
+        s->of[tsw_onnx_find_value(s->onnx, spec.name)] =
+            kind < TSW_ROLE_BUILT_COUNT ? fed[kind] : DATA;
     }
     return true;
 }
 
-tsw_status tsw_generator_study(tsw_generator *generator, const tsw_registry *registry,
-                               const tsw_onnx *onnx, tsw_error *error) {
+tsw_status tsw_chunks_study(const tsw_onnx *onnx, const tsw_registry *registry,
+                            const tsw_allocator *allocator, tsw_objection *out_objection,
+                            tsw_error *error) {
+    *out_objection = (tsw_objection){0};
     const tsw_graph *graph = tsw_onnx_graph(onnx);
-    study s = {generator, onnx, graph, TSW_NEW(&generator->allocator, marks, graph->value_count),
+    study s = {out_objection, onnx, graph, TSW_NEW(allocator, marks, graph->value_count),
                8 * (int64_t)TSW_ONNX_MAX_ITEMS};
     if (!s.of) return tsw_no_memory(error);
     for (uint32_t value = 0; value < graph->value_count; value++)
         if (graph->values[value].kind == TSW_VALUE_CONSTANT)
             s.of[value] = mark_constant(&graph->values[value]);
     if (mark_inputs(&s, registry)) walk(&s, graph->subgraphs, 0);
-    tsw_free(&generator->allocator, s.of);
+    tsw_free(allocator, s.of);
     return TSW_OK;
 }

@@ -1,25 +1,16 @@
 // The inside of a generator.
-#ifndef TENSTOW_RUNNER_GENERATOR_H
-#define TENSTOW_RUNNER_GENERATOR_H
+#ifndef TENSTOW_GENERATE_GENERATOR_H
+#define TENSTOW_GENERATE_GENERATOR_H
 
 #include "base/alloc.h"
+#include "generate/study.h"
+#include "model/names.h"
 #include "tenstow/generate.h"
 #include "tenstow/onnx.h"
 
 // Engines have other kernels for a single position, and with 4-bit weights their logits differ by
 // several percent. Chunks of three or more can cut any prompt without leaving one on its own.
 enum { SHORTEST_CHUNK = 3 };
-
-// The inputs that a generator builds.
-typedef enum feed_kind {
-    FEED_IDS,
-    FEED_MASK,
-    FEED_POSITIONS,
-    FEED_CACHE_POSITIONS,
-    FEED_USE_CACHE,
-    FEED_LOGITS_TO_KEEP,
-    FEED_COUNT,
-} feed_kind;
 
 typedef struct feed {
     uint32_t id; // TSW_NO_ID if the model does not take it.
@@ -32,12 +23,12 @@ struct tsw_generator {
     tsw_allocator allocator;
     tsw_runner *runner;
     tsw_state *state;
-    feed feeds[FEED_COUNT];
+    feed feeds[TSW_ROLE_BUILT_COUNT];
     uint32_t logits;
     TSW_ARRAY(int64_t) sequence; // What the next step is fed.
     bool one_at_a_time;          // The model takes only one position a run.
     // Why chunks are not safe, or "" if nothing speaks against them. Final once `tried`.
-    char objection[200];
+    tsw_objection objection;
     bool tried;
     uint64_t arena_limit; // What the budget leaves for the arena, or UINT64_MAX.
     tsw_generate_stats stats;
@@ -50,11 +41,6 @@ tsw_status tsw_generator_describe(void *context, const tsw_registry *registry, c
 // Runs `count` positions that follow `past` others, and views the last one's logits.
 tsw_status tsw_generator_step(tsw_generator *generator, const int64_t *ids, size_t count,
                               int64_t past, tsw_tensor *out_logits, tsw_error *error);
-
-// Fills `objection` if the graph could give a long prompt other results in chunks than whole, for
-// a reason that a short trial would not show.
-tsw_status tsw_generator_study(tsw_generator *generator, const tsw_registry *registry,
-                               const tsw_onnx *onnx, tsw_error *error);
 
 // The most tokens of the prompt to feed at once.
 tsw_status tsw_generator_choose_chunk(tsw_generator *generator, const int64_t *prompt, size_t count,

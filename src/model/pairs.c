@@ -1,4 +1,4 @@
-#include "runner/state_pairs.h"
+#include "model/pairs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,13 +7,14 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/names.h"
+#include "model/names.h"
 #include "tenstow/dependence.h"
 
 #define ATTENTION "Attention GroupQueryAttention MultiHeadAttention"
 
 // A pair as the graph has it.
 typedef struct found_pair {
-    state_pair pair;
+    tsw_pair pair;
     uint32_t past, present; // Values.
     uint32_t writer;        // The operation that appends, or TSW_NO_ID.
 } found_pair;
@@ -29,19 +30,14 @@ typedef struct finder {
     const tsw_graph *graph;
     const tsw_allocator *allocator;
     tsw_error *error;
-    state_layout *layout;
+    tsw_pairs *layout;
     found_pair *found;
     value_use *uses;
     tsw_flow *flows;
-    uint32_t first_input;          // The first that is not state.
-    tsw_names symbols;             // The dimensions of those inputs,
-    TSW_ARRAY(state_extent) homes; // and where each first appears.
+    uint32_t first_input;             // The first that is not state.
+    tsw_names symbols;                // The dimensions of those inputs,
+    TSW_ARRAY(tsw_pair_extent) homes; // and where each first appears.
 } finder;
-
-static uint32_t find_input(const tsw_registry *registry, const char *name) {
-    uint32_t id = tsw_registry_find(registry, name);
-    return id != TSW_NO_ID && tsw_registry_spec(registry, id).io == TSW_INPUT ? id : TSW_NO_ID;
-}
 
 static bool is_paired(const tsw_registry *registry, uint32_t id) {
     return tsw_registry_state_partner(registry, id) != TSW_NO_ID;
@@ -57,37 +53,22 @@ static tsw_status declare_named(tsw_registry *registry, const char *text, tsw_by
     return tsw_registry_add_state(registry, scratch->data, equals + 1, error);
 }
 
-// present.0.key comes from past_key_values.0.key, present_0 from past_0, and present_conv_state_0
-// from conv_state_0.
-static tsw_status declare_usual(tsw_registry *registry, uint32_t id, tsw_bytes *scratch,
-                                tsw_error *error) {
-    static const char *const stems[] = {"past_key_values", "past", ""};
-    tsw_spec output = tsw_registry_spec(registry, id);
-    if (output.io != TSW_OUTPUT || is_paired(registry, id) ||
-        strncmp(output.name, "present", strlen("present")))
-        return TSW_OK;
-    const char *rest = output.name + strlen("present");
-    for (size_t i = 0; i < TSW_LENGTH(stems); i++) {
-        if (!*stems[i] && (*rest++ != '_' || !strstr(rest, "state"))) break;
-        scratch->size = 0;
-        tsw_bytes_printf(scratch, "%s%s", stems[i], rest);
-        TSW_TRY(tsw_bytes_status(scratch, error));
-        uint32_t input = find_input(registry, scratch->data);
-        if (input == TSW_NO_ID || is_paired(registry, input)) continue;
-        // Names alone are no reason to refuse a model.
-        tsw_status status = tsw_registry_add_state(registry, output.name, scratch->data, NULL);
-        return status == TSW_ERR_NO_MEMORY ? tsw_no_memory(error) : TSW_OK;
-    }
-    return TSW_OK;
+static tsw_status declare_usual(tsw_registry *registry, uint32_t output, tsw_error *error) {
+    uint32_t input = tsw_guess_past_of(registry, output);
+    if (input == TSW_NO_ID) return TSW_OK;
+    // Names alone are no reason to refuse a model.
+    tsw_status status = tsw_registry_add_state(registry, tsw_registry_name(registry, output),
+                                               tsw_registry_name(registry, input), NULL);
+    return status == TSW_ERR_NO_MEMORY ? tsw_no_memory(error) : TSW_OK;
 }
 
-static tsw_status declare_pairs(finder *f, const char *const *named) {
+static tsw_status declare_pairs(finder *f, const char *const *named, bool usual) {
     tsw_bytes scratch = {.allocator = tsw_allocator_keep(f->allocator)};
     tsw_status status = TSW_OK;
     for (; named && *named && !status; named++)
         status = declare_named(f->registry, *named, &scratch, f->error);
-    for (uint32_t id = 0; id < tsw_registry_count(f->registry) && !status; id++)
-        status = declare_usual(f->registry, id, &scratch, f->error);
+    for (uint32_t id = 0; usual && id < tsw_registry_count(f->registry) && !status; id++)
+        status = declare_usual(f->registry, id, f->error);
     tsw_bytes_release(&scratch);
     return status;
 }
@@ -107,7 +88,7 @@ static bool same_dims(const tsw_spec *a, const tsw_spec *b, int32_t except) {
 }
 
 static uint32_t find_mask(const tsw_registry *registry, uint32_t tokens) {
-    uint32_t id = find_input(registry, "attention_mask");
+    uint32_t id = tsw_role_find(registry, TSW_ROLE_MASK);
     if (id == TSW_NO_ID || tokens == TSW_NO_ID) return TSW_NO_ID;
     tsw_spec mask = tsw_registry_spec(registry, id), ids = tsw_registry_spec(registry, tokens);
     return mask.rank == 2 && is_free(&mask.dims[1]) && !same_dim(&mask.dims[1], &ids.dims[1])
@@ -130,12 +111,12 @@ static tsw_status survey_inputs(finder *f) {
             uint32_t symbol = text ? tsw_names_intern(&f->symbols, text, strlen(text)) : 0;
             if (symbol == TSW_NO_ID ||
                 (text && symbol == f->homes.count &&
-                 !TSW_PUSH(f->allocator, f->homes, (state_extent){EXTENT_SHARED, id, axis})))
+                 !TSW_PUSH(f->allocator, f->homes, (tsw_pair_extent){TSW_EXTENT_SHARED, id, axis})))
                 return tsw_no_memory(f->error);
         }
     }
-    uint32_t tokens = find_input(f->registry, "input_ids");
-    if (tokens == TSW_NO_ID) tokens = find_input(f->registry, "inputs_embeds");
+    uint32_t tokens = tsw_role_find(f->registry, TSW_ROLE_IDS);
+    if (tokens == TSW_NO_ID) tokens = tsw_role_find(f->registry, TSW_ROLE_EMBEDDINGS);
     f->layout->tokens = tokens == TSW_NO_ID ? f->first_input : tokens;
     f->layout->mask = find_mask(f->registry, f->layout->tokens);
     return TSW_OK;
@@ -219,36 +200,39 @@ static void find_writer(const finder *f, found_pair *found, const tsw_spec *spec
                            present == found->present && f->uses[present].count == 1;
 }
 
-static state_extent find_extent(const finder *f, const tsw_dim *dim) {
-    if (!is_free(dim)) return (state_extent){EXTENT_FIXED, .value = dim->extent};
+static tsw_pair_extent find_extent(const finder *f, const tsw_dim *dim) {
+    if (!is_free(dim)) return (tsw_pair_extent){TSW_EXTENT_FIXED, .value = dim->extent};
     uint32_t symbol = dim->expression
                           ? tsw_names_find(&f->symbols, dim->expression, strlen(dim->expression))
                           : TSW_NO_ID;
-    return symbol == TSW_NO_ID ? (state_extent){.kind = EXTENT_UNKNOWN} : f->homes.items[symbol];
+    return symbol == TSW_NO_ID ? (tsw_pair_extent){.kind = TSW_EXTENT_UNKNOWN}
+                               : f->homes.items[symbol];
 }
 
 static void find_extents(const finder *f, found_pair *found, const tsw_spec *in,
                          const tsw_spec *out) {
-    state_pair *pair = &found->pair;
+    tsw_pair *pair = &found->pair;
     uint32_t concat = f->uses[found->past].concat;
     if (pair->axis < 0 && concat) pair->axis = concat_axis(f, concat - 1, in);
-    bool is_cache = !strncmp(in->name, "past", strlen("past"));
+    bool is_cache = tsw_guess_is_cache(in->name);
     int unknown = 0;
     for (int32_t axis = in->rank; axis-- > 0;) {
-        state_extent extent = find_extent(f, &in->dims[axis]);
+        tsw_pair_extent extent = find_extent(f, &in->dims[axis]);
         const char *symbol = in->dims[axis].expression;
-        bool is_length = extent.kind == EXTENT_UNKNOWN || (symbol && strstr(symbol, "past"));
+        bool is_length =
+            extent.kind == TSW_EXTENT_UNKNOWN || (symbol && tsw_guess_is_past_length(symbol));
         if (pair->axis < 0 && is_cache && axis && is_length) pair->axis = axis;
-        if (axis == pair->axis) extent = (state_extent){.kind = EXTENT_FIXED};
-        if (extent.kind == EXTENT_UNKNOWN && out->rank == in->rank && !is_free(&out->dims[axis]))
+        if (axis == pair->axis) extent = (tsw_pair_extent){.kind = TSW_EXTENT_FIXED};
+        if (extent.kind == TSW_EXTENT_UNKNOWN && out->rank == in->rank &&
+            !is_free(&out->dims[axis]))
             extent = find_extent(f, &out->dims[axis]);
-        unknown += extent.kind == EXTENT_UNKNOWN;
+        unknown += extent.kind == TSW_EXTENT_UNKNOWN;
         pair->extents[axis] = extent;
     }
     // One dimension that nothing names is taken for the batch.
     for (int32_t axis = 0; unknown == 1 && axis < in->rank; axis++)
-        if (pair->extents[axis].kind == EXTENT_UNKNOWN && f->layout->tokens != TSW_NO_ID)
-            pair->extents[axis] = (state_extent){EXTENT_GUESSED, f->layout->tokens, 0};
+        if (pair->extents[axis].kind == TSW_EXTENT_UNKNOWN && f->layout->tokens != TSW_NO_ID)
+            pair->extents[axis] = (tsw_pair_extent){TSW_EXTENT_GUESSED, f->layout->tokens, 0};
 }
 
 static found_pair describe_pair(const finder *f, uint32_t input) {
@@ -260,8 +244,8 @@ static found_pair describe_pair(const finder *f, uint32_t input) {
                         tsw_onnx_find_value(f->onnx, out.name),
                         TSW_NO_ID};
     found.pair.declared_equal = same_dims(&in, &out, -1);
-    found.pair.kept_from_first =
-        strstr(in.name, ".encoder.") && find_input(f->registry, "use_cache_branch") != TSW_NO_ID;
+    found.pair.kept_from_first = tsw_guess_is_cross_attention(in.name) &&
+                                 tsw_role_find(f->registry, TSW_ROLE_USE_CACHE) != TSW_NO_ID;
     find_writer(f, &found, &in);
     find_extents(f, &found, &in, &out);
     return found;
@@ -293,8 +277,7 @@ static bool can_trade(const finder *f, const found_pair *a, const found_pair *b)
 }
 
 // Appends `found`, which are in running order, to `*out` chain by chain.
-static tsw_status chain(const finder *f, const found_pair *found, uint32_t count,
-                        state_pair **out) {
+static tsw_status chain(const finder *f, const found_pair *found, uint32_t count, tsw_pair **out) {
     uint32_t pasts[TSW_DEPENDENCE_MAX], writers[TSW_DEPENDENCE_MAX];
     uint64_t dead[TSW_DEPENDENCE_MAX], placed = 0;
     for (uint32_t i = 0; i < count; i++) {
@@ -320,12 +303,12 @@ static tsw_status chain(const finder *f, const found_pair *found, uint32_t count
     return TSW_OK;
 }
 
-static tsw_status lay_out(finder *f, const char *const *named) {
-    TSW_TRY(declare_pairs(f, named));
+static tsw_status lay_out(finder *f, const char *const *named, bool usual) {
+    TSW_TRY(declare_pairs(f, named, usual));
     TSW_TRY(survey_inputs(f));
     uint32_t count = f->layout->count;
     if (!count) return TSW_OK;
-    state_pair *out = f->layout->pairs = TSW_NEW(f->allocator, state_pair, count);
+    tsw_pair *out = f->layout->pairs = TSW_NEW(f->allocator, tsw_pair, count);
     f->found = TSW_NEW(f->allocator, found_pair, count);
     f->uses = TSW_NEW(f->allocator, value_use, f->graph->value_count);
     f->flows = TSW_NEW(f->allocator, tsw_flow, f->graph->op_count);
@@ -345,10 +328,10 @@ static tsw_status lay_out(finder *f, const char *const *named) {
     return TSW_OK;
 }
 
-tsw_status tsw_state_lay_out(tsw_registry *registry, const tsw_onnx *onnx, const char *const *named,
-                             const tsw_allocator *allocator, state_layout *out_layout,
-                             tsw_error *error) {
-    *out_layout = (state_layout){0};
+tsw_status tsw_pairs_find(tsw_registry *registry, const tsw_onnx *onnx, const char *const *named,
+                          bool usual, const tsw_allocator *allocator, tsw_pairs *out_layout,
+                          tsw_error *error) {
+    *out_layout = (tsw_pairs){0};
     finder f = {registry,
                 onnx,
                 tsw_onnx_graph(onnx),
@@ -356,7 +339,7 @@ tsw_status tsw_state_lay_out(tsw_registry *registry, const tsw_onnx *onnx, const
                 error,
                 out_layout,
                 .symbols.region.allocator = tsw_allocator_keep(allocator)};
-    tsw_status status = lay_out(&f, named);
+    tsw_status status = lay_out(&f, named, usual);
     void *arrays[] = {f.found, f.uses, f.flows, f.homes.items};
     for (size_t i = 0; i < TSW_LENGTH(arrays); i++) tsw_free(allocator, arrays[i]);
     tsw_names_release(&f.symbols);

@@ -1,6 +1,6 @@
 // Whether a graph shows that one row of a batch affects another.
-#ifndef TENSTOW_RUNNER_COUPLING_H
-#define TENSTOW_RUNNER_COUPLING_H
+#ifndef TENSTOW_RUN_COUPLING_H
+#define TENSTOW_RUN_COUPLING_H
 
 #include "tenstow/onnx.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "runner/generator.h"
+#include "generate/generator.h"
 #include "runner/state_hooks.h"
 
 enum { TRIAL_TOKENS = 8, TRIAL_FIRST = 2 };
@@ -49,14 +49,14 @@ static tsw_status compare_runs(tsw_generator *g, const int64_t *prompt, size_t c
         TSW_TRY(tsw_generator_step(g, ids, TRIAL_TOKENS, 0, &logits, error));
         objection = agree(kept, &logits) ? "" : "a trial in chunks gave other logits";
     }
-    (void)snprintf(g->objection, sizeof g->objection, "%s", objection);
+    (void)snprintf(g->objection.text, sizeof g->objection.text, "%s", objection);
     g->tried = true;
     return TSW_OK;
 }
 
 static tsw_status try_chunks(tsw_generator *g, const int64_t *prompt, size_t count,
                              tsw_error *error) {
-    if (g->tried || g->objection[0]) return TSW_OK;
+    if (g->tried || g->objection.text[0]) return TSW_OK;
     TSW_TRY(tsw_state_set_aside(g->state, error));
     tsw_memory memory = tsw_memory_from_allocator(&g->allocator, 0);
     tsw_tensor kept = {0};
@@ -140,8 +140,8 @@ tsw_status tsw_generator_choose_chunk(tsw_generator *g, const int64_t *prompt, s
     if (!whole && !asked &&
         count > (options->budget_bytes ? SHORTEST_CHUNK : TSW_DEFAULT_CHUNK_TOKENS)) {
         TSW_TRY(try_chunks(g, prompt, count, error));
-        whole = g->objection[0];
-        if (whole) g->stats.why_whole = g->objection;
+        whole = g->objection.text[0];
+        if (whole) g->stats.why_whole = g->objection.text;
     }
     *out_chunk = whole ? count : TSW_MIN(count, asked ? asked : TSW_DEFAULT_CHUNK_TOKENS);
     if (!options->budget_bytes) return TSW_OK;
