@@ -1,4 +1,4 @@
-"""A real decoder and a real streaming model, on tenstow and on plain ONNX Runtime.
+"""A real decoder and a real streaming model, through the C interface and on plain ONNX Runtime.
 
 bench_generate.py [optimum] [genai] [silero]
 
@@ -8,7 +8,6 @@ ONNX Runtime with its memory pattern off.
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,51 +15,21 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
-from models import download, export_python
+import models
 from support.decoders import session
-from support.paths import BUILD, CACHE, ROOT
+from support.paths import BUILD, CACHE
 from support.state_tool import StateTool
+from workloads import prompt
 
-DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
-EXPORTERS = ["optimum-onnx==0.1.0", "onnxruntime-genai==0.12.0", "onnx-ir"]
 PROMPT_TOKENS, NEW_TOKENS, TURN_TOKENS = 1024, 256, 16
 THREADS = os.environ.get("TENSTOW_BENCH_THREADS", "2")
 MIB = 1 << 20
 
 
-def exporter_python() -> Path:
-    prefix = CACHE / "decoder-environment"
-    if not (prefix / ".complete").exists():
-        subprocess.run(
-            [export_python(), "-m", "venv", "--system-site-packages", prefix], check=True
-        )
-        subprocess.run(
-            [prefix / "bin/python", "-m", "pip", "install", "-q", *EXPORTERS], check=True
-        )
-        (prefix / ".complete").touch()
-    return prefix / "bin/python"
-
-
-def decoder(exporter: str) -> Path:
-    folder = CACHE / f"smollm2-{exporter}"
-    if not folder.exists():
-        names = "config generation_config tokenizer tokenizer_config"
-        for name in names.split():
-            download(DECODER, f"{name}.json")
-        source = download(DECODER, "model.safetensors").parent
-        partial = folder.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        command = [exporter_python(), ROOT / "bench/export_decoder.py", source, partial]
-        subprocess.run([*command, exporter], check=True, stdout=sys.stderr)
-        partial.rename(folder)
-    return folder / "model.onnx"
-
-
 class Contender:
-    def __init__(self, name: str, model: Path, prompt: Path) -> None:
-        command = [BUILD / "bin/bench_generate", name, model, prompt, NEW_TOKENS, THREADS]
+    def __init__(self, name: str, model: Path, ids: Path) -> None:
+        command = [BUILD / "bin/bench_generate", name, model, ids, NEW_TOKENS, THREADS]
         self.name = name
         self.process = subprocess.Popen(
             list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -86,10 +55,9 @@ class Contender:
 
 
 def compare_decoders(exporter: str, folder: Path) -> None:
-    model = decoder(exporter)
-    tokenizer = Tokenizer.from_file(str(download(DECODER, "tokenizer.json"))).compile()
-    ids = tokenizer.encode((ROOT / "LICENSE").read_text()).ids[:PROMPT_TOKENS]
-    np.save(folder / "prompt.npy", np.array(ids, np.int64))
+    model = models.smollm2({"optimum": "optimum", "genai": "fp32"}[exporter])
+    ids = prompt(PROMPT_TOKENS)["input_ids"]
+    np.save(folder / "prompt.npy", ids)
     names = ["default", "tuned", "tenstow"]
     contenders = [Contender(name, model, folder / "prompt.npy") for name in names]
     for count in 1, *[TURN_TOKENS] * (NEW_TOKENS // TURN_TOKENS):

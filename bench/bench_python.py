@@ -1,13 +1,12 @@
 """The Python package beside onnxruntime and omnimalloc, and beside the command.
 
-Usage: bench_python.py [small] [memory] [plan] [start] [commands]
+Usage: bench_python.py [small] [plan] [start] [commands]
 """
 
 import os
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,20 +17,18 @@ import numpy as np
 import omnimalloc
 
 import models
-from bench_run import ABOVE_LOADED, SPLIT, TRIMMED, Field, Inputs, images, report, sentences
-from contender import Contender
 from support import lifetimes
 from support.decoders import PlainLoop, decoder, session, voice_detector
 from support.encoder import encoder_inputs, save_encoder
-from support.paths import BUILD, CORPUS, ROOT
+from support.paths import BUILD, CORPUS
 from support.runners import save_model, seeded
 from support.tflite_models import vision_model
+from workloads import Inputs, sentences
 
 os.environ["PYTHONPATH"] = str(BUILD / "python")
 sys.path.insert(0, os.environ["PYTHONPATH"])
 import tenstow
 
-THREADS = 2
 Call = Callable[[], object]
 
 
@@ -71,38 +68,6 @@ def small(folder: Path) -> None:
             theirs, ours = fastest(*(partial(run_each, e, feeds) for e in engines), rounds=25)
             cells = f"{theirs / count * 1e6:12.2f}{ours / count * 1e6:12.2f}{ours / theirs:8.2f}"
             print(f"{label:30}{cells}")
-
-
-class PythonContender(Contender):
-    def __init__(self, model: Path, engine: str, *options: str) -> None:
-        script = ROOT / "bench" / "session.py"
-        command = [sys.executable, str(script), engine, str(model), str(THREADS), *options]
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-        self.runs = []
-
-
-def race(model: Path, entries: list[str], inputs: Inputs) -> Field:
-    field: Field = {entry: PythonContender(model, *entry.split()) for entry in entries}
-    for turn in range(4):
-        for contender in field.values():
-            contender.run(None if turn else inputs)
-            time.sleep(0.05)  # Its idle threads spin for a while.
-    for contender in field.values():
-        contender.close()
-    return field
-
-
-def memory(folder: Path) -> None:
-    print(f"\nPeak MiB, less an interpreter with NumPy, on {THREADS} threads")
-    minilm, resnet = models.minilm(), models.resnet50()
-    report("MiniLM-L6 at 8 x 256", race(minilm, TRIMMED, sentences(8, 256)), ABOVE_LOADED)
-    report("ResNet-50 at batch 8", race(resnet, TRIMMED, images(8)), ABOVE_LOADED)
-    process = {"process": ABOVE_LOADED["process"]}
-    report("MiniLM-L6 at 32 x 256", race(minilm, SPLIT, sentences(32, 256)), process)
-    loaded = process | {"once loaded": lambda run: run.peak}
-    report("ResNet-50 at batch 16", race(resnet, SPLIT, images(16)), loaded)
 
 
 def plan(folder: Path) -> None:
@@ -170,7 +135,7 @@ def commands(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (small, memory, plan, start, commands)}
+    parts = {part.__name__: part for part in (small, plan, start, commands)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))

@@ -1,14 +1,15 @@
-"""The runner beside plain ONNX Runtime: memory, time and bits.
+"""The C runner beside plain ONNX Runtime: slicing, changing shapes and the cost of a call.
 
 Each contender is a process of its own, and they take turns, so that a busy moment slows them all.
-"tuned" has the memory pattern off. Usage: bench_run.py [--threads N] [--rounds N] [PART]...
+"tuned" has the memory pattern off. Sizes are resident memory; bench_memory.py has private memory.
+Usage: bench_run.py [--threads N] [--rounds N] [PART]...
 """
 
 import argparse
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +18,9 @@ import numpy as np
 import models
 from contender import MIB, Contender
 from support.runners import save_model, seeded
+from workloads import Inputs, images, sentences
 
-Inputs = Mapping[str, Any]
 Field = dict[str, Contender]
-
-
-def sentences(batch: int, tokens: int, seed: int = 0) -> Inputs:
-    """Ids from all over the vocabulary, which is the worst case for a mapped embedding table."""
-    ids = np.random.default_rng(seed).integers(1000, 30000, (batch, tokens))
-    return {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-
-
-def images(batch: int) -> Inputs:
-    return {"images": seeded(batch, 3, 224, 224)}
 
 
 def race(
@@ -79,7 +70,7 @@ def report(title: str, field: Field, columns: dict[str, Callable[[Any], float]])
 
 
 # A mapped weight becomes resident when a run first reads it. It is still part of the loaded model,
-# so it has its own column; with "copy" there is none to set apart.
+# so it has its own column.
 ABOVE_LOADED = {
     "process": lambda run: max(run.peak, run.load_peak),
     "loaded": lambda run: run.loaded,
@@ -88,14 +79,6 @@ ABOVE_LOADED = {
 }
 TRIMMED = ["default trim", "tuned trim", "tenstow trim"]
 SPLIT = ["default", "tuned", "tenstow split=batch"]
-
-
-def whole(threads: int, repeats: list[None]) -> None:
-    entries = [*TRIMMED, "tenstow trim copy"]
-    field = race(models.minilm(), threads, entries, [sentences(8, 256), *repeats])
-    report("MiniLM-L6 at 8 x 256: peak MiB, the first run included", field, ABOVE_LOADED)
-    field = race(models.resnet50(), threads, TRIMMED, [images(8), *repeats])
-    report("ResNet-50 at batch 8: peak MiB, the first run included", field, ABOVE_LOADED)
 
 
 def split(threads: int, repeats: list[None]) -> None:
@@ -129,7 +112,7 @@ def tiny(threads: int, repeats: list[None]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (whole, split, shapes, tiny)}
+    parts = {part.__name__: part for part in (split, shapes, tiny)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=9, help="timed runs after the first")

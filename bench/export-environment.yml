@@ -5,6 +5,12 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - pytorch-cpu
+  - pytorch-cpu=2.13
   - timm
   - onnx
+  - pip
+  - pip:
+      - onnx-ir
+      - onnxruntime==1.24.2
+      - onnxruntime-genai==0.12.0
+      - optimum-onnx==0.1.0

@@ -1,4 +1,4 @@
-"""Exports timm's ResNet-50 with a free batch dimension: export_resnet50.py WEIGHTS OUT.onnx."""
+"""Exports timm's ResNet-50 with a free batch dimension: export_resnet50.py FOLDER OUT."""
 
 import sys
 
@@ -6,12 +6,13 @@ import timm
 import torch
 from safetensors.torch import load_file
 
+source, target = sys.argv[1:]
 model = timm.create_model("resnet50")
-model.load_state_dict(load_file(sys.argv[1]))
+model.load_state_dict(load_file(f"{source}/model.safetensors"))
 torch.onnx.export(
     model.eval(),
     (torch.zeros(1, 3, 224, 224),),
-    sys.argv[2],
+    f"{target}/model.onnx",
     input_names=["images"],
     output_names=["logits"],
     dynamic_axes={"images": {0: "batch"}, "logits": {0: "batch"}},
