@@ -1,61 +1,163 @@
-"""bench/ort.c in Python: the same arguments and lines, less the interpreter's own memory."""
+"""One contender's process: a model on ONNX Runtime or on tenstow, driven by python_contender.py.
+
+    session.py defaults|expert|tenstow [NAME=INPUT.npy]...
+
+Each line on stdin is JSON, the name of a method of Session and its arguments, and is answered with
+a line. The first answer comes unasked, once the imports are done and the inputs are in memory.
+"""
 
 import ctypes
+import hashlib
+import importlib
 import json
-import re
 import sys
 import time
-import zlib
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-
-def status_bytes(key: str) -> int:
-    return int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+Reply = dict[str, Any]
 
 
-def open_session(engine: str, model: str, threads: int, split: str | None) -> Any:
-    if engine == "tenstow":
-        import tenstow
-
-        return tenstow.Runner(model, threads=threads, split=split)
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.enable_mem_pattern = threads, engine == "default"
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+def digest(arrays: Iterable[Any]) -> str:
+    """Copies nothing, so it adds nothing to the peak."""
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(f"{array.dtype}{array.shape}".encode())
+        total.update(np.ascontiguousarray(array).data)
+    return total.hexdigest()
 
 
-def main(engine: str, model: str, threads: str, *options: str) -> None:
-    interpreter = status_bytes("VmRSS")
-    session = open_session(
-        engine, model, int(threads), "batch" if "split=batch" in options else None
-    )
-    if "trim" in options:
-        ctypes.CDLL(None).malloc_trim(0)
-    result: dict[str, float] = {"load_peak": status_bytes("VmHWM") - interpreter}
-    feed = {}
-    for line in sys.stdin:
-        count, *pairs = line.split()
-        feed.update({name: np.load(path) for name, path in (pair.split("=") for pair in pairs)})
-        if "loaded" not in result:
-            Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-            result["loaded"], files = status_bytes("VmRSS") - interpreter, status_bytes("RssFile")
+class FeedbackLoop:
+    """Generator's greedy decoding as ONNX Runtime's users write it: presents become pasts."""
+
+    def __init__(self, session: Any) -> None:
+        self.session, self.length = session, 0
+        self.pasts: dict[str, Any] = {}
+
+    def generate(
+        self, prompt: Any, count: int, on_token: Callable[[int], object], resume: bool
+    ) -> list[int]:
+        inputs = {item.name: item.shape for item in self.session.get_inputs()}
+        if not resume:
+            self.length = 0
+            self.pasts = {
+                name: np.zeros((1, shape[1], 0, shape[3]), np.float32)
+                for name, shape in inputs.items()
+                if name.startswith("past")
+            }
+        outputs = ["logits", *(name.replace("past_key_values", "present") for name in self.pasts)]
+        tokens: list[int] = []
+        while len(tokens) < count:
+            ids = np.array([tokens[-1:] or prompt], np.int64)
+            start, self.length = self.length, self.length + ids.size
+            feed = {"input_ids": ids, "attention_mask": np.ones((1, self.length), np.int64)}
+            if "position_ids" in inputs:
+                feed["position_ids"] = np.arange(start, self.length)[None]
+            logits, *presents = self.session.run(outputs, feed | self.pasts)
+            self.pasts = dict(zip(self.pasts, presents, strict=True))
+            tokens.append(int(logits[0, -1].argmax()))
+            del logits
+            on_token(tokens[-1])
+        return tokens
+
+
+class Session:
+    def __init__(self, engine: str, *inputs: str) -> None:
+        self.engine = engine
+        self.module = importlib.import_module("tenstow" if engine == "tenstow" else "onnxruntime")
+        self.feed = {name: np.load(path) for name, path in (i.split("=", 1) for i in inputs)}
+        self.tokens: list[int] = []
+
+    def open_plain(self, path: str, threads: int) -> Any:
+        options = self.module.SessionOptions()
+        options.log_severity_level = 3  # DINOv2's declared shape draws a warning on every run.
+        options.intra_op_num_threads = threads
+        if self.engine == "expert":
+            options.graph_optimization_level = self.module.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.enable_mem_pattern = False
+        return self.module.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+    def save_optimized(self, path: str, copy: str) -> Reply:
+        """Writes the copy that the expert loads, with its packed weights as external data."""
+        options = self.module.SessionOptions()
+        options.log_severity_level = 3  # It warns that the copy suits only this processor.
+        options.optimized_model_filepath = copy
+        for key, value in {
+            "session.optimized_model_external_initializers_file_name": "weights.bin",
+            "session.save_external_prepacked_constant_initializers": "1",
+        }.items():
+            options.add_session_config_entry(key, value)
+        self.module.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return {}
+
+    def load(self, path: str, threads: int, decoder: bool, options: dict[str, Any]) -> Reply:
         start = time.perf_counter()
-        for _ in range(int(count)):
-            outputs = session.run(None, feed)
-        result["seconds"] = (time.perf_counter() - start) / int(count)
-        result["hash"] = sum(map(zlib.crc32, outputs))
-        del outputs
-        result["peak"] = status_bytes("VmHWM") - interpreter
-        result["paged_in"] = status_bytes("RssFile") - files
-        stats = getattr(session, "stats", None)
-        result["arena"] = stats.arena_bytes if stats else 0
-        result["unplanned"] = stats.unplanned_allocations if stats else 0
-        print(json.dumps(result), flush=True)
+        if self.engine == "tenstow":
+            kind = self.module.Generator if decoder else self.module.Runner
+            self.model = kind(path, threads=threads, **options)
+        else:
+            session = self.open_plain(path, threads)
+            self.model = FeedbackLoop(session) if decoder else session
+        return {"seconds": time.perf_counter() - start}
+
+    def request(self, feed: dict[str, Any]) -> Reply:
+        start = time.perf_counter()
+        outputs = self.model.run(None, feed)
+        return {"seconds": time.perf_counter() - start, "result": digest(outputs)}
+
+    def run(self) -> Reply:
+        return self.request(self.feed)
+
+    def generate(self, count: int, resume: bool) -> Reply:
+        """The result is every id since the prompt, and "seconds" is for one id after the first."""
+        prompt = self.tokens[-1:] if resume else self.feed["input_ids"]
+        times = [time.perf_counter()]
+        new = self.model.generate(
+            prompt, count, on_token=lambda _: times.append(time.perf_counter()), resume=resume
+        )
+        self.tokens = self.tokens + new if resume else new
+        first, *later = np.diff(times)
+        return {"seconds": np.mean(later), "first_token_seconds": first, "result": self.tokens}
+
+    def first_row(self, length: int) -> dict[str, Any]:
+        return {name: array[:1, :length].copy() for name, array in self.feed.items()}
+
+    def run_beside(self, length: int, pause_seconds: float) -> Reply:
+        """Sends short requests for as long as another thread runs the whole input."""
+        feed, replies = self.first_row(length), list[Reply]()
+        self.request(feed)
+        with ThreadPoolExecutor(1) as pool:
+            whole = pool.submit(self.run)
+            time.sleep(pause_seconds)
+            while not whole.done():
+                replies.append(self.request(feed))
+                time.sleep(pause_seconds)
+        return {
+            "seconds": [reply["seconds"] for reply in replies],
+            "result": [whole.result()["result"], *sorted({reply["result"] for reply in replies})],
+        }
+
+    def run_together(self, length: int, callers: int, count: int) -> Reply:
+        """Shares `count` short requests among threads. "seconds" is the wall time over `count`."""
+        feed = self.first_row(length)
+        start = time.perf_counter()
+        with ThreadPoolExecutor(callers) as pool:
+            outputs = list(pool.map(lambda _: self.model.run(None, feed), range(count)))
+        seconds = (time.perf_counter() - start) / count
+        return {"seconds": seconds, "result": sorted(set(map(digest, outputs)))}
+
+
+def main() -> None:
+    session = Session(*sys.argv[1:])
+    ctypes.CDLL(None).malloc_trim(0)  # So that no model can hide in the baseline's free pages.
+    print("{}", flush=True)
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        print(json.dumps(getattr(session, method)(*arguments)), flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
