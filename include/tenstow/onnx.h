@@ -1,80 +1,19 @@
-// ONNX models, read in place: their tensors, their graph, and a copy that leaves the weights
-// behind.
+// ONNX models: the reader, and a copy of a model that leaves the weights behind.
 #ifndef TENSTOW_ONNX_H
 #define TENSTOW_ONNX_H
 
-#include "tenstow/graph.h"
-#include "tenstow/registry.h"
-
-#define TSW_ONNX_MAX_ITEMS 500000 // Of nodes, of values and of graphs, each.
-#define TSW_ONNX_MAX_NESTING 32   // Graphs within graphs.
+#include "tenstow/onnx_reader.h"
 
 TSW_BEGIN_DECLS
 
-// Immutable once read, so threads may share it.
-typedef struct tsw_onnx tsw_onnx;
-
-typedef struct tsw_onnx_info {
-    const char *producer; // "" if the model names none.
-    int64_t ir_version;
-    int64_t opset;           // Of the standard domain.
-    uint64_t weight_bytes;   // Of every constant, wherever it is stored.
-    uint64_t external_bytes; // The part of those that is in other files.
-} tsw_onnx_info;
-
-// Borrows `data`, which may be above 2 GB, until the model is destroyed. Reads no weights.
-TSW_API tsw_status tsw_onnx_read(const void *data, size_t size, const tsw_allocator *allocator,
-                                 tsw_onnx **out_onnx, tsw_error *error);
-TSW_API void tsw_onnx_destroy(tsw_onnx *onnx); // Accepts NULL.
-
-TSW_API const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *onnx);
-
-// A new registry of the inputs and then the outputs, on the model's allocator. It outlives the
-// model. An input that has an initializer is left out, and so is an output whose name came before.
-// A `dim_param` that is no expression becomes a symbol of that name, and an unnamed dimension is
-// TSW_ANY. Strings, ranks above 8 and anything but tensors are TSW_ERR_UNSUPPORTED.
-TSW_API tsw_status tsw_onnx_registry(const tsw_onnx *onnx, tsw_registry **out_registry,
-                                     tsw_error *error);
-
-// The graph, with each subgraph's nodes in an order in which they can run. A node's subgraphs are
-// its graph attributes in file order, or the body of the local function that it calls; calls may
-// be recursive. Initializers and the outputs of Constant nodes are TSW_VALUE_CONSTANT.
-TSW_API const tsw_graph *tsw_onnx_graph(const tsw_onnx *onnx);
-
-// What ONNX says of an operation beyond its tsw_op.
-typedef struct tsw_onnx_node {
-    const char *domain;  // "" for the standard one.
-    bool is_call;        // Of a local function.
-    tsw_ids outer_reads; // The values of its own graph that its bodies read, at any depth.
-} tsw_onnx_node;
-
-TSW_API const tsw_onnx_node *tsw_onnx_get_node(const tsw_onnx *onnx, uint32_t op);
-
-// Whether `op`, which may be TSW_NO_ID, is a standard or com.microsoft operator whose type is one
-// of the words in `types`, such as "Add Mul".
-TSW_API bool tsw_onnx_op_is(const tsw_onnx *onnx, uint32_t op, const char *types);
-
-// The operation that writes `value`, or TSW_NO_ID.
-TSW_API uint32_t tsw_onnx_producer(const tsw_onnx *onnx, uint32_t value);
-// A value of the main graph by name, or TSW_NO_ID.
-TSW_API uint32_t tsw_onnx_find_value(const tsw_onnx *onnx, const char *name);
-
-// These two store up to `capacity` integers and return how many there are. They return -1 for an
-// attribute that is absent or of another kind, and for a value that is not an integer or boolean
-// constant with `data`: one in this file that is raw or has at most 1,024 elements.
-TSW_API int64_t tsw_onnx_attribute_ints(const tsw_onnx *onnx, uint32_t op, const char *name,
-                                        int64_t *out_ints, size_t capacity);
-TSW_API int64_t tsw_onnx_constant_ints(const tsw_onnx *onnx, uint32_t value, int64_t *out_ints,
-                                       size_t capacity);
-// An integer attribute, or `fallback` if it is absent.
-TSW_API int64_t tsw_onnx_attribute_int(const tsw_onnx *onnx, uint32_t op, const char *name,
-                                       int64_t fallback);
-
 // The folder that an engine must be told a stub's external data is in.
 #define TSW_ONNX_STUB_FOLDER "/"
+// The output that `last_logits` cuts.
+#define TSW_ONNX_LOGITS "logits"
 
 // A small copy of a model. Its large constants are external data that points into the model's own
-// file, and the external data that it had points to the same bytes as before.
+// file, and the external data that it had points to the same bytes as before. Tensors that ONNX
+// Runtime cannot take from a file, such as the sizes of a Split, are copied into it.
 typedef struct tsw_onnx_stub {
     tsw_bytes model;
     // The files that it points into, as absolute paths without symbolic links. A location in
@@ -93,7 +32,7 @@ typedef struct tsw_onnx_stub_options {
     // Have a decoder compute its output "logits" for the last position alone, where the graph
     // shows how.
     bool last_logits;
-    // Also copy the constants of subgraphs and functions, from other files too. ONNX Runtime can
+    // Also copy the constants of subgraphs, from other files too. ONNX Runtime can
     // be handed only the main graph's external data in memory.
     bool inline_nested;
 } tsw_onnx_stub_options;

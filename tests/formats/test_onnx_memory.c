@@ -5,6 +5,7 @@
 #include "support/check.h"
 #include "tenstow/file.h"
 #include "tenstow/npy.h"
+#include "tenstow/onnx.h"
 
 static void put_value(tsw_bytes *out, uint32_t number, const char *name) {
     size_t opened[5] = {tsw_pb_open(out, number)};

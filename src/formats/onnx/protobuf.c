@@ -60,6 +60,16 @@ size_t tsw_pb_ints(tsw_pb message, uint32_t number, int64_t *out_ints, size_t ca
     return count;
 }
 
+size_t tsw_pb_floats(tsw_pb message, uint32_t number, float *out_floats, size_t capacity) {
+    size_t count = 0;
+    for (tsw_pb_field field; tsw_pb_next(&message, &field);) {
+        if (field.tag != PB_FIXED32(number) && field.tag != PB_BYTES(number)) continue;
+        for (; tsw_pb_size(field.bytes) >= sizeof(float); field.bytes.at += sizeof(float), count++)
+            if (count < capacity) memcpy(&out_floats[count], field.bytes.at, sizeof(float));
+    }
+    return count;
+}
+
 static void put_varint(tsw_bytes *out, uint64_t value) {
     uint8_t bytes[LONG_VARINT];
     size_t size = 0;
@@ -73,10 +83,19 @@ void tsw_pb_put_int(tsw_bytes *out, uint32_t number, uint64_t value) {
     put_varint(out, value);
 }
 
-void tsw_pb_put_text(tsw_bytes *out, uint32_t number, const char *text) {
+void tsw_pb_put_float(tsw_bytes *out, uint32_t number, float value) {
+    put_varint(out, PB_FIXED32(number));
+    tsw_bytes_append(out, &value, sizeof value);
+}
+
+void tsw_pb_put_bytes(tsw_bytes *out, uint32_t number, const void *data, size_t size) {
     put_varint(out, PB_BYTES(number));
-    put_varint(out, strlen(text));
-    tsw_bytes_puts(out, text);
+    put_varint(out, size);
+    tsw_bytes_append(out, data, size);
+}
+
+void tsw_pb_put_text(tsw_bytes *out, uint32_t number, const char *text) {
+    tsw_pb_put_bytes(out, number, text, strlen(text));
 }
 
 void tsw_pb_put_raw(tsw_bytes *out, tsw_pb bytes) {

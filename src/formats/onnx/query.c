@@ -1,18 +1,19 @@
-// Questions about a model that has been read.
-#include "base/arith.h"
+// The public questions about a model, which its graph answers.
+#include <string.h>
+
 #include "base/error.h"
 #include "formats/onnx/model.h"
 
 const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *onnx) { return &onnx->info; }
-const tsw_graph *tsw_onnx_graph(const tsw_onnx *onnx) { return &onnx->graph; }
+const tsw_graph *tsw_onnx_graph(const tsw_onnx *onnx) { return &onnx->ir.view; }
 
 const tsw_onnx_node *tsw_onnx_get_node(const tsw_onnx *onnx, uint32_t op) {
-    return &onnx->nodes[op].shown;
+    return &onnx->ir.nodes.items[op].shown;
 }
 
 bool tsw_onnx_op_is(const tsw_onnx *onnx, uint32_t op, const char *types) {
-    if (op == TSW_NO_ID || onnx->nodes[op].shown.is_call) return false;
-    const char *domain = onnx->nodes[op].shown.domain, *type = onnx->ops[op].type;
+    if (op == TSW_NO_ID || onnx->ir.nodes.items[op].shown.is_call) return false;
+    const char *domain = onnx->ir.nodes.items[op].shown.domain, *type = onnx->ir.view.ops[op].type;
     if (*domain && strcmp(domain, "com.microsoft")) return false;
     size_t length = strlen(type);
     for (const char *at = types; length && (at = strstr(at, type)); at++)
@@ -21,51 +22,26 @@ bool tsw_onnx_op_is(const tsw_onnx *onnx, uint32_t op, const char *types) {
 }
 
 uint32_t tsw_onnx_producer(const tsw_onnx *onnx, uint32_t value) {
-    return value == TSW_NO_ID ? TSW_NO_ID : onnx->details[value].producer;
+    return tsw_ir_producer(&onnx->ir, value);
 }
 
 uint32_t tsw_onnx_find_value(const tsw_onnx *onnx, const char *name) {
-    uint32_t id = tsw_names_find(&onnx->names, name, strlen(name));
-    return id == TSW_NO_ID ? id : onnx->meanings.items[id];
+    return tsw_ir_find_value(&onnx->ir, name);
 }
 
 int64_t tsw_onnx_attribute_ints(const tsw_onnx *onnx, uint32_t op, const char *name,
                                 int64_t *out_ints, size_t capacity) {
-    tsw_pb message = onnx->nodes[op].message, found = {0};
-    for (tsw_pb_field field; tsw_pb_next(&message, &field);)
-        if (field.tag == PB_BYTES(NODE_ATTRIBUTE) &&
-            tsw_pb_is(tsw_pb_last(field.bytes, PB_BYTES(ATTRIBUTE_NAME)).bytes, name))
-            found = field.bytes;
-    if (tsw_pb_size(tsw_pb_last(found, PB_BYTES(ATTRIBUTE_REFERENCE)).bytes)) return -1;
-    uint64_t kind = tsw_pb_last(found, PB_VARINT(ATTRIBUTE_TYPE)).number;
-    if (kind == ONNX_KIND_INTS)
-        return (int64_t)tsw_pb_ints(found, ATTRIBUTE_INTS, out_ints, capacity);
-    if (kind != ONNX_KIND_INT) return -1;
-    if (capacity) *out_ints = (int64_t)tsw_pb_last(found, PB_VARINT(ATTRIBUTE_INT)).number;
-    return 1;
+    return tsw_ir_attribute_ints(&onnx->ir, op, name, out_ints, capacity);
 }
 
 int64_t tsw_onnx_attribute_int(const tsw_onnx *onnx, uint32_t op, const char *name,
                                int64_t fallback) {
-    int64_t value;
-    return tsw_onnx_attribute_ints(onnx, op, name, &value, 1) == 1 ? value : fallback;
+    return tsw_ir_attribute_int(&onnx->ir, op, name, fallback);
 }
 
 int64_t tsw_onnx_constant_ints(const tsw_onnx *onnx, uint32_t value, int64_t *out_ints,
                                size_t capacity) {
-    if (value == TSW_NO_ID || !onnx->values[value].data) return -1;
-    const tsw_value *constant = &onnx->values[value];
-    char kind = tsw_dtype_kind(constant->spec.dtype);
-    size_t width = tsw_dtype_bits(constant->spec.dtype) / 8;
-    if (!width || kind == TSW_KIND_FLOAT || kind == TSW_KIND_COMPLEX) return -1;
-    uint64_t count = constant->data_bytes / width;
-    for (size_t i = 0; i < count && i < capacity; i++) {
-        const uint8_t *bytes = (const uint8_t *)constant->data + i * width;
-        uint64_t bits = kind == TSW_KIND_SIGNED && bytes[width - 1] >> 7 ? UINT64_MAX : 0;
-        for (size_t k = width; k-- > 0;) bits = bits << 8 | bytes[k];
-        out_ints[i] = (int64_t)bits;
-    }
-    return (int64_t)count;
+    return tsw_ir_constant_ints(&onnx->ir, value, out_ints, capacity);
 }
 
 // Makes a symbol of each dimension that the registry cannot read as an expression.
@@ -74,7 +50,7 @@ static tsw_status add_odd_symbols(const tsw_onnx *onnx, tsw_registry *registry,
     for (int32_t axis = 0; axis < spec->rank; axis++) {
         if (!spec->dims[axis].expression) continue;
         tsw_registry *scratch;
-        TSW_TRY(tsw_registry_create(&onnx->region.allocator, &scratch, error));
+        TSW_TRY(tsw_registry_create(&onnx->ir.region.allocator, &scratch, error));
         tsw_spec probe = {.name = "x", .dtype = TSW_U8, .rank = 1, .dims = {spec->dims[axis]}};
         tsw_status status = tsw_registry_add(scratch, &probe, NULL, NULL);
         tsw_registry_destroy(scratch);
@@ -89,8 +65,8 @@ static tsw_status add_odd_symbols(const tsw_onnx *onnx, tsw_registry *registry,
 static tsw_status add_ends(const tsw_onnx *onnx, tsw_ids ends, tsw_io io, tsw_registry *registry,
                            tsw_error *error) {
     for (uint32_t i = 0; i < ends.count; i++) {
-        tsw_spec spec = onnx->values[ends.ids[i]].spec;
-        const char *obstacle = onnx->details[ends.ids[i]].obstacle;
+        tsw_spec spec = onnx->ir.view.values[ends.ids[i]].spec;
+        const char *obstacle = onnx->ir.value_details.items[ends.ids[i]].obstacle;
         if (obstacle)
             return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
                             "%s \"%s\" is %s; tenstow handles dense tensors of numbers, with up to "
@@ -108,58 +84,14 @@ static tsw_status add_ends(const tsw_onnx *onnx, tsw_ids ends, tsw_io io, tsw_re
 }
 
 tsw_status tsw_onnx_registry(const tsw_onnx *onnx, tsw_registry **out_registry, tsw_error *error) {
-    TSW_TRY(tsw_registry_create(&onnx->region.allocator, out_registry, error));
-    tsw_status status = add_ends(onnx, onnx->subgraphs->inputs, TSW_INPUT, *out_registry, error);
+    TSW_TRY(tsw_registry_create(&onnx->ir.region.allocator, out_registry, error));
+    tsw_status status =
+        add_ends(onnx, onnx->ir.view.subgraphs->inputs, TSW_INPUT, *out_registry, error);
     if (!status)
-        status = add_ends(onnx, onnx->subgraphs->outputs, TSW_OUTPUT, *out_registry, error);
+        status = add_ends(onnx, onnx->ir.view.subgraphs->outputs, TSW_OUTPUT, *out_registry, error);
     if (status) {
         tsw_registry_destroy(*out_registry);
         *out_registry = NULL;
     }
     return status;
-}
-
-static uint32_t count_in(tsw_ids list, uint32_t value) {
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < list.count; i++) count += list.ids[i] == value;
-    return count;
-}
-
-static uint64_t count_uses(const tsw_onnx *onnx, uint32_t value) {
-    uint64_t count = count_in(onnx->subgraphs->outputs, value);
-    for (uint32_t op = 0; op < onnx->subgraphs->op_count; op++)
-        count += count_in(onnx->ops[op].inputs, value) +
-                 count_in(onnx->nodes[op].shown.outer_reads, value);
-    return count;
-}
-
-// Whether an operand gives every position the same numbers.
-static bool is_bias(const tsw_onnx *onnx, uint32_t value) {
-    if (value == TSW_NO_ID) return false;
-    const tsw_value *operand = &onnx->values[value];
-    return operand->kind == TSW_VALUE_CONSTANT && (uint32_t)operand->spec.rank <= 1;
-}
-
-uint32_t tsw_onnx_find_head(const tsw_onnx *onnx) {
-    enum { LONGEST_TAIL = 8, NEGATIVE_INDICES_OPSET = 11 };
-    uint32_t value = tsw_onnx_find_value(onnx, "logits");
-    if (value == TSW_NO_ID || onnx->info.opset < NEGATIVE_INDICES_OPSET) return TSW_NO_ID;
-    const tsw_spec *logits = &onnx->values[value].spec;
-    if (logits->rank != 3 || (!logits->dims[1].expression && logits->dims[1].extent != TSW_ANY))
-        return TSW_NO_ID;
-    // Back through casts, biases, scales and soft caps.
-    for (int i = 0; i < LONGEST_TAIL && value != TSW_NO_ID && count_uses(onnx, value) == 1; i++) {
-        uint32_t op = tsw_onnx_producer(onnx, value);
-        if (op == TSW_NO_ID || !onnx->ops[op].inputs.count) break;
-        tsw_ids inputs = onnx->ops[op].inputs;
-        if (tsw_onnx_op_is(onnx, op, "MatMul MatMulNBits"))
-            return inputs.ids[0] == TSW_NO_ID ? TSW_NO_ID : op;
-        bool binary = inputs.count == 2 && tsw_onnx_op_is(onnx, op, "Add Div Mul");
-        if (tsw_onnx_op_is(onnx, op, "Cast Identity Tanh") ||
-            (binary && is_bias(onnx, inputs.ids[1])))
-            value = inputs.ids[0];
-        else
-            value = binary && is_bias(onnx, inputs.ids[0]) ? inputs.ids[1] : TSW_NO_ID;
-    }
-    return TSW_NO_ID;
 }

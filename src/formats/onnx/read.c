@@ -1,108 +1,114 @@
-// Builds a model's graph: resolves names through nested scopes, and puts nodes in running order.
+// Builds a model's graph, resolving names through nested scopes.
+//
+// The framing has been validated, so no field needs a check here. A graph is read in two sweeps:
+// the first defines every value, and the second connects nodes and enters their bodies, since a
+// node may read what a later one writes. Each name has one meaning at a time, and leaving a graph
+// puts back the meanings that it hid.
 #include "base/arith.h"
 #include "base/error.h"
-#include "formats/onnx/model.h"
+#include "formats/onnx/read_tensors.h"
+#include "graph/edit/build.h"
 #include "tenstow/format.h"
 
-// A graph being read.
-typedef struct scope {
-    uint32_t op; // The node being read.
-    TSW_ARRAY(uint32_t) outer_reads;
-} scope;
+typedef struct hidden_name {
+    uint32_t name, value;
+} hidden_name;
 
-typedef struct reader {
+typedef struct onnx_reader {
     tsw_onnx *onnx;
+    tsw_ir *ir;
     tsw_error *error;
     tsw_names functions; // Function N is subgraph N + 1.
     tsw_bytes key;
-    uint32_t outermost; // The depth of the outermost graph in sight: a function sees no caller.
-    scope scopes[TSW_ONNX_MAX_NESTING + 1];
-} reader;
+    TSW_ARRAY(uint32_t) meanings; // The value of each name.
+    TSW_ARRAY(hidden_name) hidden;
+    TSW_ARRAY(uint32_t) list; // The values of the node or the graph's end at hand.
+} onnx_reader;
 
-#define ALLOCATOR(r) (&(r)->onnx->region.allocator)
+// What gives a value its name.
+typedef enum name_giver { BY_INPUT, BY_INITIALIZER, BY_CONSTANT_NODE, BY_NODE } name_giver;
 
-static tsw_status read_graph(reader *r, onnx_message kind, tsw_pb message, uint32_t id,
-                             uint32_t depth);
+static tsw_status read_graph(onnx_reader *r, uint32_t id);
 
-static tsw_pb text_field(tsw_pb message, uint32_t number) {
-    return tsw_pb_last(message, PB_BYTES(number)).bytes;
+static tsw_status check_memory(const onnx_reader *r) {
+    return r->ir->failed ? tsw_no_memory(r->error) : TSW_OK;
 }
 
-static tsw_status intern(reader *r, tsw_pb text, uint32_t *out_id) {
-    tsw_onnx *onnx = r->onnx;
+static tsw_status refuse_at(const onnx_reader *r, tsw_pb where, const char *cause) {
+    return TSW_FAIL(r->error, TSW_ERR_FORMAT, "byte %s: %s",
+                    TSW_COUNT(where.at - r->onnx->message.at), cause);
+}
+
+static tsw_status intern(onnx_reader *r, tsw_pb text, uint32_t *out_id) {
     size_t size = tsw_pb_size(text);
-    if (size && memchr(text.at, 0, size))
-        return TSW_FAIL(r->error, TSW_ERR_FORMAT, "byte %s: a name holds a NUL",
-                        TSW_COUNT(text.at - onnx->message.at));
-    *out_id = tsw_names_intern(&onnx->names, size ? (const char *)text.at : "", size);
-    if (*out_id == TSW_NO_ID ||
-        (*out_id == onnx->meanings.count && !TSW_PUSH(ALLOCATOR(r), onnx->meanings, TSW_NO_ID)))
-        return tsw_no_memory(r->error);
-    return TSW_OK;
+    if (size && memchr(text.at, 0, size)) return refuse_at(r, text, "a name holds a NUL");
+    *out_id = tsw_ir_intern(r->ir, (const char *)text.at, size);
+    return check_memory(r);
 }
 
-static tsw_status keep_text(reader *r, tsw_pb text, const char **out_text) {
+static tsw_status keep_text(onnx_reader *r, tsw_pb text, const char **out_text) {
     uint32_t id;
     TSW_TRY(intern(r, text, &id));
-    *out_text = r->onnx->names.texts.items[id];
+    *out_text = r->ir->names.texts.items[id];
     return TSW_OK;
 }
 
-static uint32_t look_up(const reader *r, tsw_pb name) {
-    const tsw_onnx *onnx = r->onnx;
-    uint32_t id = tsw_names_find(&onnx->names, (const char *)name.at, tsw_pb_size(name));
-    uint32_t value = id == TSW_NO_ID ? id : onnx->meanings.items[id];
-    return value != TSW_NO_ID && onnx->details[value].depth >= r->outermost ? value : TSW_NO_ID;
+static uint32_t look_up(const onnx_reader *r, tsw_pb name) {
+    uint32_t id = tsw_names_find(&r->ir->names, (const char *)name.at, tsw_pb_size(name));
+    return id < r->meanings.count ? r->meanings.items[id] : TSW_NO_ID;
 }
 
-// Inputs and initializers may repeat each other's names. A node's output may repeat none.
-static tsw_status define(reader *r, tsw_pb name, uint32_t depth, uint32_t producer,
+// An input may repeat a name. As in ONNX Runtime, so may the constants of the main graph.
+static tsw_status define(onnx_reader *r, tsw_pb name, uint32_t subgraph, name_giver giver,
                          uint32_t *out_value) {
-    tsw_onnx *onnx = r->onnx;
+    tsw_ir *ir = r->ir;
     uint32_t id;
     TSW_TRY(intern(r, name, &id));
-    const char *text = onnx->names.texts.items[id];
-    uint32_t before = *out_value = onnx->meanings.items[id];
-    if (before != TSW_NO_ID && onnx->details[before].depth == depth)
-        return producer == TSW_NO_ID
-                   ? TSW_OK
-                   : TSW_FAIL(r->error, TSW_ERR_FORMAT, "byte %s: \"%s\" is defined twice",
-                              TSW_COUNT(name.at - onnx->message.at), text);
-    *out_value = onnx->meanings.items[id] = onnx->graph.value_count++;
-    onnx->values[*out_value].spec = (tsw_spec){.name = text, .rank = TSW_ANY};
-    onnx->details[*out_value] = (onnx_value){NULL, producer, id, before, TSW_NO_ID, depth};
+    while (r->meanings.count <= id)
+        if (!TSW_IR_PUSH(ir, r->meanings, TSW_NO_ID)) return tsw_no_memory(r->error);
+    uint32_t before = *out_value = r->meanings.items[id];
+    bool repeats = before != TSW_NO_ID && ir->value_details.items[before].subgraph == subgraph;
+    if (repeats && giver == BY_INPUT) return TSW_OK;
+    if (repeats) {
+        if (subgraph || giver == BY_NODE || ir->values.items[before].kind != TSW_VALUE_CONSTANT)
+            return TSW_FAIL(r->error, TSW_ERR_FORMAT, "byte %s: \"%s\" is defined twice",
+                            TSW_COUNT(name.at ? name.at - r->onnx->message.at : 0),
+                            ir->names.texts.items[id]);
+        ir->value_details.items[before].ambiguous = true;
+        if (giver == BY_INITIALIZER) return TSW_OK;
+    }
+    *out_value = r->meanings.items[id] = tsw_ir_define_value(ir, subgraph, id);
+    if (!TSW_IR_PUSH(ir, r->hidden, (hidden_name){id, before})) return tsw_no_memory(r->error);
+    ir->value_details.items[*out_value].ambiguous = repeats;
     return TSW_OK;
 }
 
-static tsw_status use(reader *r, tsw_pb name, uint32_t depth, uint32_t *out_value) {
+static tsw_status use(onnx_reader *r, tsw_pb name, uint32_t *out_value) {
     *out_value = look_up(r, name);
-    if (*out_value == TSW_NO_ID)
-        return TSW_FAIL(r->error, TSW_ERR_FORMAT, "\"%.*s\" is used but never defined",
-                        (int)TSW_MIN(tsw_pb_size(name), 200), name.at ? (const char *)name.at : "");
-    onnx_value *value = &r->onnx->details[*out_value];
-    scope *owner = &r->scopes[value->depth];
-    if (value->depth == depth || value->outer_reader == owner->op) return TSW_OK;
-    value->outer_reader = owner->op;
-    return TSW_PUSH(ALLOCATOR(r), owner->outer_reads, *out_value) ? TSW_OK
-                                                                  : tsw_no_memory(r->error);
+    if (*out_value != TSW_NO_ID) return TSW_OK;
+    return TSW_FAIL(r->error, TSW_ERR_FORMAT, "\"%.*s\" is used but never defined",
+                    (int)TSW_MIN(tsw_pb_size(name), 200), name.at ? (const char *)name.at : "");
 }
 
-// Gives `list` room for `count` ids, and none yet.
-static tsw_status reserve_ids(reader *r, size_t count, tsw_ids *list) {
-    if (count > TSW_ONNX_MAX_ITEMS)
+static tsw_status add_to_list(onnx_reader *r, uint32_t value) {
+    if (r->list.count == TSW_ONNX_MAX_ITEMS)
         return TSW_FAIL(r->error, TSW_ERR_LIMIT, "a list of more than %s values",
                         TSW_COUNT(TSW_ONNX_MAX_ITEMS));
-    *list = (tsw_ids){tsw_region_alloc(&r->onnx->region, count, sizeof(uint32_t)), 0};
-    return list->ids ? TSW_OK : tsw_no_memory(r->error);
+    return TSW_IR_PUSH(r->ir, r->list, value) ? TSW_OK : tsw_no_memory(r->error);
 }
 
-static void add_id(tsw_ids *list, uint32_t id) { ((uint32_t *)list->ids)[list->count++] = id; }
+// Lasts until the list is added to again.
+static tsw_ids take_list(onnx_reader *r) {
+    tsw_ids list = {r->list.items, (uint32_t)r->list.count};
+    r->list.count = 0;
+    return list;
+}
 
 static tsw_pb standard_as_empty(tsw_pb domain) {
     return tsw_pb_is(domain, "ai.onnx") ? (tsw_pb){0} : domain;
 }
 
-static tsw_status make_function_key(reader *r, tsw_pb domain, tsw_pb name, tsw_pb overload) {
+static tsw_status make_function_key(onnx_reader *r, tsw_pb domain, tsw_pb name, tsw_pb overload) {
     r->key.size = 0;
     const tsw_pb parts[] = {standard_as_empty(domain), name, overload};
     for (size_t i = 0; i < TSW_LENGTH(parts); i++) {
@@ -112,292 +118,172 @@ static tsw_status make_function_key(reader *r, tsw_pb domain, tsw_pb name, tsw_p
     return tsw_bytes_status(&r->key, r->error);
 }
 
-static bool is_view(const char *type) {
-    static const char *const views[] = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
-    for (size_t i = 0; i < TSW_LENGTH(views); i++)
-        if (!strcmp(type, views[i])) return true;
-    return false;
-}
-
-// All of a node but what it reads, which a later node may define.
-static tsw_status declare_node(reader *r, tsw_pb message, uint32_t id, uint32_t depth) {
-    tsw_onnx *onnx = r->onnx;
-    tsw_op *op = &onnx->ops[id];
-    onnx_node *node = &onnx->nodes[id];
-    node->message = message;
-    TSW_TRY(reserve_ids(r, tsw_pb_count(message, PB_BYTES(NODE_OUTPUT)), &op->outputs));
-    tsw_pb type = {0}, name = {0}, domain = {0}, overload = {0}, attribute = {0};
-    for (tsw_pb_field field; tsw_pb_next(&message, &field);) {
-        uint32_t value = TSW_NO_ID;
-        switch (field.tag) {
-        case PB_BYTES(NODE_TYPE): type = field.bytes; break;
-        case PB_BYTES(NODE_NAME): name = field.bytes; break;
-        case PB_BYTES(NODE_DOMAIN): domain = standard_as_empty(field.bytes); break;
-        case PB_BYTES(NODE_OVERLOAD): overload = field.bytes; break;
-        case PB_BYTES(NODE_ATTRIBUTE): attribute = field.bytes; break;
-        case PB_BYTES(NODE_OUTPUT):
-            if (tsw_pb_size(field.bytes)) TSW_TRY(define(r, field.bytes, depth, id, &value));
-            add_id(&op->outputs, value);
-            break;
-        default: break;
-        }
+// All of a node but what it reads.
+static tsw_status declare_node(onnx_reader *r, tsw_pb message, uint32_t subgraph) {
+    tsw_ir *ir = r->ir;
+    tsw_pb type = {0}, name = {0}, domain = {0}, overload = {0};
+    tsw_pb_field field;
+    for (tsw_pb rest = message; tsw_pb_next(&rest, &field);) {
+        if (field.tag == PB_BYTES(NODE_TYPE)) type = field.bytes;
+        if (field.tag == PB_BYTES(NODE_NAME)) name = field.bytes;
+        if (field.tag == PB_BYTES(NODE_DOMAIN)) domain = standard_as_empty(field.bytes);
+        if (field.tag == PB_BYTES(NODE_OVERLOAD)) overload = field.bytes;
     }
-    TSW_TRY(keep_text(r, type, &op->type));
-    TSW_TRY(keep_text(r, domain, &node->shown.domain));
+    const char *type_text, *domain_text;
+    TSW_TRY(keep_text(r, type, &type_text));
+    TSW_TRY(keep_text(r, domain, &domain_text));
+    const ir_operator *constant = tsw_operator_get(OP_Constant);
+    name_giver giver =
+        !*domain_text && tsw_pb_is(type, constant->type) ? BY_CONSTANT_NODE : BY_NODE;
+    for (tsw_pb rest = message; tsw_pb_next(&rest, &field);) {
+        if (field.tag != PB_BYTES(NODE_OUTPUT)) continue;
+        uint32_t value = TSW_NO_ID;
+        if (tsw_pb_size(field.bytes)) TSW_TRY(define(r, field.bytes, subgraph, giver, &value));
+        TSW_TRY(add_to_list(r, value));
+    }
+    uint32_t id = tsw_ir_define_node(ir, subgraph, TSW_NO_ID, domain_text, type_text, take_list(r));
+    TSW_TRY(check_memory(r));
+    ir->nodes.items[id].source = message;
     if (tsw_pb_size(name)) {
-        op->name = tsw_region_text(&onnx->region, (const char *)name.at, tsw_pb_size(name));
-        if (!op->name) return tsw_no_memory(r->error);
+        ir->ops.items[id].name =
+            tsw_region_text(&ir->region, (const char *)name.at, tsw_pb_size(name));
+        if (!ir->ops.items[id].name) return tsw_no_memory(r->error);
     }
     if (r->functions.texts.count) {
         TSW_TRY(make_function_key(r, domain, type, overload));
         uint32_t function = tsw_names_find(&r->functions, r->key.data, r->key.size);
-        node->shown.is_call = function != TSW_NO_ID;
-        if (node->shown.is_call) {
-            TSW_TRY(reserve_ids(r, 1, &op->subgraphs));
-            add_id(&op->subgraphs, function + 1);
-        }
+        if (function != TSW_NO_ID) tsw_ir_set_call(ir, id, function + 1);
     }
-    if (node->shown.is_call || *node->shown.domain) return TSW_OK;
-    if (is_view(op->type)) op->kind = TSW_OP_VIEW;
-    if (strcmp(op->type, "Constant") || op->outputs.count != 1 || op->outputs.ids[0] == TSW_NO_ID)
-        return TSW_OK;
-    return tsw_onnx_parse_constant(ONNX_ATTRIBUTE, attribute, &onnx->region,
-                                   &onnx->values[op->outputs.ids[0]], &onnx->info)
-               ? TSW_OK
-               : tsw_no_memory(r->error);
+    tsw_onnx_read_attributes(r->onnx, id);
+    return check_memory(r);
 }
 
-static tsw_status read_bodies(reader *r, uint32_t id, size_t count, uint32_t depth) {
-    tsw_onnx *onnx = r->onnx;
-    onnx_node *node = &onnx->nodes[id];
-    tsw_ids *bodies = &onnx->ops[id].subgraphs, called = *bodies;
-    TSW_TRY(reserve_ids(r, called.count + count, bodies));
-    if (called.count) add_id(bodies, called.ids[0]);
-    scope *here = &r->scopes[depth];
-    here->op = id;
-    here->outer_reads.count = 0;
-    tsw_pb message = node->message;
-    for (tsw_pb_field attribute, field; tsw_pb_next(&message, &attribute);) {
-        if (attribute.tag != PB_BYTES(NODE_ATTRIBUTE)) continue;
-        while (tsw_pb_next(&attribute.bytes, &field)) {
-            if (tsw_onnx_child(ONNX_ATTRIBUTE, field.tag) != ONNX_GRAPH) continue;
-            uint32_t body = onnx->graph.subgraph_count++;
-            add_id(bodies, body);
-            TSW_TRY(read_graph(r, ONNX_GRAPH, field.bytes, body, depth + 1));
-        }
+static tsw_status connect_node(onnx_reader *r, uint32_t id) {
+    tsw_op op = r->ir->ops.items[id];
+    tsw_pb message = r->ir->nodes.items[id].source;
+    for (tsw_pb_field field; tsw_pb_next(&message, &field);) {
+        if (field.tag != PB_BYTES(NODE_INPUT)) continue;
+        uint32_t value = TSW_NO_ID;
+        tsw_status status = tsw_pb_size(field.bytes) ? use(r, field.bytes, &value) : TSW_OK;
+        if (status)
+            return TSW_FAIL_IN(r->error, status, "%s node \"%s\"", op.type, op.name ? op.name : "");
+        TSW_TRY(add_to_list(r, value));
     }
-    TSW_TRY(reserve_ids(r, here->outer_reads.count, &node->shown.outer_reads));
-    for (size_t i = 0; i < here->outer_reads.count; i++)
-        add_id(&node->shown.outer_reads, here->outer_reads.items[i]);
-    return TSW_OK;
+    tsw_ir_connect_node(r->ir, id, take_list(r));
+    for (uint32_t i = r->ir->nodes.items[id].shown.is_call; i < op.subgraphs.count; i++)
+        TSW_TRY(read_graph(r, op.subgraphs.ids[i]));
+    return check_memory(r);
 }
 
-static tsw_status connect_node(reader *r, uint32_t id, uint32_t depth) {
-    tsw_op *op = &r->onnx->ops[id];
-    tsw_pb message = r->onnx->nodes[id].message;
-    TSW_TRY(reserve_ids(r, tsw_pb_count(message, PB_BYTES(NODE_INPUT)), &op->inputs));
-    size_t bodies = 0;
-    for (tsw_pb_field field, part; tsw_pb_next(&message, &field);) {
-        if (field.tag == PB_BYTES(NODE_INPUT)) {
-            uint32_t value = TSW_NO_ID;
-            tsw_status status =
-                tsw_pb_size(field.bytes) ? use(r, field.bytes, depth, &value) : TSW_OK;
-            if (status)
-                return TSW_FAIL_IN(r->error, status, "%s node \"%s\"", op->type,
-                                   op->name ? op->name : "");
-            add_id(&op->inputs, value);
-        } else if (field.tag == PB_BYTES(NODE_ATTRIBUTE)) {
-            while (tsw_pb_next(&field.bytes, &part))
-                bodies += tsw_onnx_child(ONNX_ATTRIBUTE, part.tag) == ONNX_GRAPH;
-        }
-    }
-    return bodies ? read_bodies(r, id, bodies, depth) : TSW_OK;
-}
-
-// The node of `graph`, counted from its first, that writes the `index`th value that `op` reads.
-// False when there are no more values. `*out_writer` is past the last node if none writes it.
-static bool find_writer(const tsw_onnx *onnx, const tsw_subgraph *graph, uint32_t op,
-                        uint32_t index, uint32_t *out_writer) {
-    tsw_ids list = onnx->ops[graph->first_op + op].inputs;
-    if (index >= list.count) {
-        index -= list.count;
-        list = onnx->nodes[graph->first_op + op].shown.outer_reads;
-        if (index >= list.count) return false;
-    }
-    *out_writer = tsw_onnx_producer(onnx, list.ids[index]) - graph->first_op;
-    return true;
-}
-
-typedef struct visit {
-    uint32_t next_read, parent, place;
-    bool open, placed;
-} visit;
-
-// Depth first, so that nodes which are in order stay as they are.
-static tsw_status place_nodes(reader *r, const tsw_subgraph *graph, visit *visits) {
-    uint32_t placed = 0;
-    for (uint32_t root = 0; root < graph->op_count; root++) {
-        if (visits[root].placed) continue;
-        visits[root] = (visit){.parent = TSW_NO_ID, .open = true};
-        for (uint32_t op = root, writer; op != TSW_NO_ID;) {
-            if (!find_writer(r->onnx, graph, op, visits[op].next_read++, &writer)) {
-                visits[op].placed = true;
-                visits[op].place = placed++;
-                op = visits[op].parent;
-            } else if (writer < graph->op_count && !visits[writer].placed) {
-                const tsw_op *node = &r->onnx->ops[graph->first_op + writer];
-                if (visits[writer].open)
-                    return TSW_FAIL(r->error, TSW_ERR_FORMAT,
-                                    "%s node \"%s\" depends on its own output", node->type,
-                                    node->name ? node->name : "");
-                visits[writer] = (visit){.parent = op, .open = true};
-                op = writer;
-            }
-        }
-    }
-    return TSW_OK;
-}
-
-// ONNX asks for sorted nodes, but ONNX Runtime does not, and its own tools write them unsorted.
-static tsw_status sort_nodes(reader *r, const tsw_subgraph *graph) {
-    visit *visits = TSW_NEW(ALLOCATOR(r), visit, graph->op_count);
-    if (!visits) return tsw_no_memory(r->error);
-    tsw_status status = place_nodes(r, graph, visits);
-    tsw_op *ops = r->onnx->ops + graph->first_op;
-    onnx_node *nodes = r->onnx->nodes + graph->first_op;
-    for (uint32_t i = 0; !status && i < graph->op_count; i++) {
-        for (uint32_t to; (to = visits[i].place) != i;) {
-            tsw_op op = ops[to];
-            onnx_node node = nodes[to];
-            ops[to] = ops[i], ops[i] = op;
-            nodes[to] = nodes[i], nodes[i] = node;
-            visits[i].place = visits[to].place, visits[to].place = to;
-        }
-        for (uint32_t k = 0; k < ops[i].outputs.count; k++)
-            if (ops[i].outputs.ids[k] != TSW_NO_ID)
-                r->onnx->details[ops[i].outputs.ids[k]].producer = graph->first_op + i;
-    }
-    tsw_free(ALLOCATOR(r), visits);
-    return status;
-}
-
-static tsw_status read_initializer(reader *r, tsw_pb_field field, uint32_t depth) {
-    tsw_onnx *onnx = r->onnx;
+static tsw_status read_initializer(onnx_reader *r, tsw_pb_field field, uint32_t subgraph) {
     bool sparse = field.tag == PB_BYTES(GRAPH_SPARSE_INITIALIZER);
-    tsw_pb tensor = sparse ? text_field(field.bytes, SPARSE_VALUES) : field.bytes;
-    uint32_t id;
-    TSW_TRY(define(r, text_field(tensor, TENSOR_NAME), depth, TSW_NO_ID, &id));
-    tsw_value *value = &onnx->values[id];
-    if (!tsw_onnx_parse_constant(ONNX_TENSOR, tensor, &onnx->region, value, &onnx->info))
-        return tsw_no_memory(r->error);
-    if (sparse) {
-        value->data = NULL;
-        value->spec.rank = TSW_ANY;
-    }
-    return TSW_OK;
+    tsw_pb tensor = sparse ? tsw_pb_bytes(field.bytes, SPARSE_VALUES) : field.bytes;
+    uint32_t value;
+    TSW_TRY(define(r, tsw_pb_bytes(tensor, TENSOR_NAME), subgraph, BY_INITIALIZER, &value));
+    (sparse ? tsw_onnx_read_sparse_value : tsw_onnx_read_initializer)(r->onnx, value, field.bytes);
+    return check_memory(r);
 }
 
 // Gives a value the type in a ValueInfoProto, unless it has one.
-static tsw_status set_type(reader *r, uint32_t value, tsw_pb info) {
-    tsw_onnx *onnx = r->onnx;
-    if (value == TSW_NO_ID || onnx->values[value].spec.dtype) return TSW_OK;
-    return tsw_onnx_parse_type(text_field(info, VALUE_TYPE), &onnx->region,
-                               &onnx->values[value].spec, &onnx->details[value].obstacle)
+static tsw_status set_type(onnx_reader *r, uint32_t value, tsw_pb info) {
+    tsw_ir *ir = r->ir;
+    if (value == TSW_NO_ID || ir->values.items[value].spec.dtype) return TSW_OK;
+    return tsw_onnx_parse_type(tsw_pb_bytes(info, VALUE_TYPE), &ir->region,
+                               &ir->values.items[value].spec,
+                               &ir->value_details.items[value].obstacle)
                ? TSW_OK
                : tsw_no_memory(r->error);
 }
 
 // A graph lists ValueInfoProtos, and a function bare names.
-static tsw_status read_ends(reader *r, onnx_message kind, tsw_pb message, uint32_t depth, tsw_io io,
-                            tsw_ids *list) {
-    bool typed = kind == ONNX_GRAPH;
+static tsw_status read_ends(onnx_reader *r, uint32_t id, tsw_io io) {
+    ir_subgraph *graph = &r->ir->subgraph_details.items[id];
+    bool typed = !graph->is_function;
     uint32_t tag = PB_BYTES((typed ? GRAPH_INPUT : FUNCTION_INPUT) + (io == TSW_OUTPUT));
-    TSW_TRY(reserve_ids(r, tsw_pb_count(message, tag), list));
-    for (tsw_pb_field field; tsw_pb_next(&message, &field);) {
+    tsw_pb_field field;
+    for (tsw_pb rest = graph->source; tsw_pb_next(&rest, &field);) {
         if (field.tag != tag) continue;
-        tsw_pb name = typed ? text_field(field.bytes, VALUE_NAME) : field.bytes;
+        tsw_pb name = typed ? tsw_pb_bytes(field.bytes, VALUE_NAME) : field.bytes;
         uint32_t value;
-        TSW_TRY(io == TSW_INPUT ? define(r, name, depth, TSW_NO_ID, &value)
-                                : use(r, name, depth, &value));
-        tsw_value *found = &r->onnx->values[value];
-        bool constant = found->kind == TSW_VALUE_CONSTANT;
-        if (io == TSW_INPUT && constant && !depth) continue;
+        TSW_TRY(io == TSW_INPUT ? define(r, name, id, BY_INPUT, &value) : use(r, name, &value));
+        tsw_value *found = &r->ir->values.items[value];
         // A body's caller overrides the initializer.
-        if (io == TSW_INPUT && constant) *found = (tsw_value){.spec = found->spec};
+        if (io == TSW_INPUT && id) *found = (tsw_value){.spec = found->spec};
         if (typed) TSW_TRY(set_type(r, value, field.bytes));
-        add_id(list, value);
+        TSW_TRY(add_to_list(r, value));
+    }
+    tsw_ir_set_ends(r->ir, id, io, take_list(r));
+    TSW_TRY(check_memory(r));
+    ir_declaration *end = io == TSW_INPUT ? graph->inputs.items : graph->outputs.items;
+    for (tsw_pb rest = graph->source; tsw_pb_next(&rest, &field);)
+        if (field.tag == tag) end++->source = field.bytes;
+    return TSW_OK;
+}
+
+static tsw_status read_hint(onnx_reader *r, tsw_pb info, uint32_t subgraph) {
+    ir_declaration hint = {look_up(r, tsw_pb_bytes(info, VALUE_NAME)), info};
+    if (!TSW_IR_PUSH(r->ir, r->ir->subgraph_details.items[subgraph].hints, hint))
+        return tsw_no_memory(r->error);
+    return set_type(r, hint.value, info);
+}
+
+static tsw_status read_graph(onnx_reader *r, uint32_t id) {
+    tsw_ir *ir = r->ir;
+    tsw_pb message = ir->subgraph_details.items[id].source;
+    onnx_message kind = ir->subgraph_details.items[id].is_function ? ONNX_FUNCTION : ONNX_GRAPH;
+    size_t hidden_before = r->hidden.count;
+    tsw_pb_field field;
+    for (tsw_pb rest = message; tsw_pb_next(&rest, &field);) {
+        onnx_message inner = tsw_onnx_child(kind, field.tag);
+        if (inner == ONNX_TENSOR || inner == ONNX_SPARSE) TSW_TRY(read_initializer(r, field, id));
+    }
+    tsw_onnx_read_other_tensors(r->onnx, id);
+    TSW_TRY(read_ends(r, id, TSW_INPUT));
+    uint32_t first_node = (uint32_t)ir->nodes.count;
+    for (tsw_pb rest = message; tsw_pb_next(&rest, &field);)
+        if (tsw_onnx_child(kind, field.tag) == ONNX_NODE) TSW_TRY(declare_node(r, field.bytes, id));
+    uint32_t end_node = (uint32_t)ir->nodes.count;
+    TSW_TRY(read_ends(r, id, TSW_OUTPUT));
+    for (tsw_pb rest = message; kind == ONNX_GRAPH && tsw_pb_next(&rest, &field);)
+        if (field.tag == PB_BYTES(GRAPH_VALUE_INFO)) TSW_TRY(read_hint(r, field.bytes, id));
+    for (uint32_t node = first_node; node < end_node; node++) TSW_TRY(connect_node(r, node));
+    while (r->hidden.count > hidden_before) {
+        hidden_name last = r->hidden.items[--r->hidden.count];
+        r->meanings.items[last.name] = last.value;
     }
     return TSW_OK;
 }
 
-static tsw_status read_graph(reader *r, onnx_message kind, tsw_pb message, uint32_t id,
-                             uint32_t depth) {
-    tsw_onnx *onnx = r->onnx;
-    tsw_subgraph *graph = &onnx->subgraphs[id];
-    uint32_t first_value = onnx->graph.value_count;
-    tsw_pb_field field;
-    for (tsw_pb rest = message; tsw_pb_next(&rest, &field);) {
-        onnx_message inner = tsw_onnx_child(kind, field.tag);
-        if (inner == ONNX_TENSOR || inner == ONNX_SPARSE)
-            TSW_TRY(read_initializer(r, field, depth));
-    }
-    TSW_TRY(read_ends(r, kind, message, depth, TSW_INPUT, &graph->inputs));
-    graph->first_op = onnx->graph.op_count;
-    for (tsw_pb rest = message; tsw_pb_next(&rest, &field);)
-        if (tsw_onnx_child(kind, field.tag) == ONNX_NODE)
-            TSW_TRY(declare_node(r, field.bytes, onnx->graph.op_count++, depth));
-    graph->op_count = onnx->graph.op_count - graph->first_op;
-    uint32_t end_value = onnx->graph.value_count;
-    TSW_TRY(read_ends(r, kind, message, depth, TSW_OUTPUT, &graph->outputs));
-    for (tsw_pb rest = message; kind == ONNX_GRAPH && tsw_pb_next(&rest, &field);)
-        if (field.tag == PB_BYTES(GRAPH_VALUE_INFO))
-            TSW_TRY(set_type(r, look_up(r, text_field(field.bytes, VALUE_NAME)), field.bytes));
-    for (uint32_t i = 0; i < graph->op_count; i++)
-        TSW_TRY(connect_node(r, graph->first_op + i, depth));
-    for (uint32_t value = first_value; value < end_value; value++) {
-        if (depth) onnx->meanings.items[onnx->details[value].name] = onnx->details[value].shadowed;
-        onnx->values[value].spec.io = TSW_INTERNAL;
-    }
-    return sort_nodes(r, graph);
-}
-
-static tsw_status declare_function(reader *r, tsw_pb message) {
-    TSW_TRY(make_function_key(r, text_field(message, FUNCTION_DOMAIN),
-                              text_field(message, FUNCTION_NAME),
-                              text_field(message, FUNCTION_OVERLOAD)));
+static tsw_status declare_graph(onnx_reader *r, tsw_pb message, bool is_function) {
+    uint32_t id = tsw_ir_add_subgraph(r->ir);
+    TSW_TRY(check_memory(r));
+    r->ir->subgraph_details.items[id].source = message;
+    r->ir->subgraph_details.items[id].is_function = is_function;
+    if (!is_function) return TSW_OK;
+    TSW_TRY(make_function_key(r, tsw_pb_bytes(message, FUNCTION_DOMAIN),
+                              tsw_pb_bytes(message, FUNCTION_NAME),
+                              tsw_pb_bytes(message, FUNCTION_OVERLOAD)));
     uint32_t function = tsw_names_intern(&r->functions, r->key.data, r->key.size);
     if (function == TSW_NO_ID) return tsw_no_memory(r->error);
-    if (function + 1 == r->onnx->graph.subgraph_count++) return TSW_OK;
-    return TSW_FAIL(r->error, TSW_ERR_FORMAT, "byte %s: a function is defined twice",
-                    TSW_COUNT(message.at - r->onnx->message.at));
+    return function + 1 == id ? TSW_OK : refuse_at(r, message, "a function is defined twice");
 }
 
-static tsw_status read_model(reader *r, const onnx_counts *counts) {
+static tsw_status read_model(onnx_reader *r) {
     tsw_onnx *onnx = r->onnx;
-    onnx->values = TSW_NEW(ALLOCATOR(r), tsw_value, counts->values);
-    onnx->details = TSW_NEW(ALLOCATOR(r), onnx_value, counts->values);
-    onnx->ops = TSW_NEW(ALLOCATOR(r), tsw_op, counts->nodes);
-    onnx->nodes = TSW_NEW(ALLOCATOR(r), onnx_node, counts->nodes);
-    onnx->subgraphs = TSW_NEW(ALLOCATOR(r), tsw_subgraph, counts->graphs);
-    if (!onnx->values || !onnx->details || !onnx->ops || !onnx->nodes || !onnx->subgraphs)
-        return tsw_no_memory(r->error);
-    onnx->graph = (tsw_graph){onnx->values, onnx->ops, onnx->subgraphs, 0, 0, 1};
-
-    TSW_TRY(keep_text(r, text_field(onnx->message, MODEL_PRODUCER), &onnx->info.producer));
+    TSW_TRY(keep_text(r, tsw_pb_bytes(onnx->message, MODEL_PRODUCER), &onnx->info.producer));
+    TSW_TRY(declare_graph(r, tsw_pb_bytes(onnx->message, MODEL_GRAPH), false));
     tsw_pb_field field;
     for (tsw_pb rest = onnx->message; tsw_pb_next(&rest, &field);) {
         if (field.tag == PB_VARINT(MODEL_IR_VERSION)) onnx->info.ir_version = (int64_t)field.number;
-        if (field.tag == PB_BYTES(MODEL_FUNCTION)) TSW_TRY(declare_function(r, field.bytes));
+        if (field.tag == PB_BYTES(MODEL_FUNCTION)) TSW_TRY(declare_graph(r, field.bytes, true));
         if (field.tag == PB_BYTES(MODEL_OPSET) &&
-            !tsw_pb_size(standard_as_empty(text_field(field.bytes, OPSET_DOMAIN))))
+            !tsw_pb_size(standard_as_empty(tsw_pb_bytes(field.bytes, OPSET_DOMAIN))))
             onnx->info.opset = (int64_t)tsw_pb_last(field.bytes, PB_VARINT(OPSET_VERSION)).number;
     }
-    TSW_TRY(read_graph(r, ONNX_GRAPH, text_field(onnx->message, MODEL_GRAPH), 0, 0));
-    r->outermost = 1;
-    uint32_t function = 0;
-    for (tsw_pb rest = onnx->message; tsw_pb_next(&rest, &field);)
-        if (field.tag == PB_BYTES(MODEL_FUNCTION))
-            TSW_TRY(read_graph(r, ONNX_FUNCTION, field.bytes, ++function, 1));
+    r->ir->opset = onnx->info.opset;
+    for (uint32_t id = 0; id <= r->functions.texts.count; id++) TSW_TRY(read_graph(r, id));
+    for (size_t i = 0; i < r->ir->values.count; i++)
+        if (r->ir->value_details.items[i].ambiguous) r->ir->values.items[i].data = NULL;
     return TSW_OK;
 }
 
@@ -413,15 +299,18 @@ tsw_status tsw_onnx_read(const void *data, size_t size, const tsw_allocator *all
 
     tsw_onnx *onnx = TSW_NEW(allocator, tsw_onnx, 1);
     if (!onnx) return tsw_no_memory(error);
-    tsw_allocator kept = tsw_allocator_keep(allocator);
-    onnx->region.allocator = onnx->names.region.allocator = kept;
     onnx->message = message;
-    reader r = {onnx, error, .functions.region.allocator = kept, .key.allocator = kept};
-    status = read_model(&r, &counts);
-    for (size_t i = 0; i < TSW_LENGTH(r.scopes); i++)
-        tsw_free(&kept, r.scopes[i].outer_reads.items);
+    tsw_ir_init(&onnx->ir, allocator);
+    tsw_ir_reserve(&onnx->ir, counts.values, counts.nodes, counts.graphs);
+    tsw_allocator kept = tsw_allocator_keep(allocator);
+    onnx_reader r = {onnx, &onnx->ir, error, .functions.region.allocator = kept,
+                     .key.allocator = kept};
+    status = read_model(&r);
+    void *arrays[] = {r.meanings.items, r.hidden.items, r.list.items};
+    for (size_t i = 0; i < TSW_LENGTH(arrays); i++) tsw_free(allocator, arrays[i]);
     tsw_names_release(&r.functions);
     tsw_bytes_release(&r.key);
+    if (!status) status = tsw_ir_settle(&onnx->ir, error);
     if (status)
         tsw_onnx_destroy(onnx);
     else
@@ -431,10 +320,6 @@ tsw_status tsw_onnx_read(const void *data, size_t size, const tsw_allocator *all
 
 void tsw_onnx_destroy(tsw_onnx *onnx) {
     if (!onnx) return;
-    void *arrays[] = {onnx->values, onnx->details,   onnx->ops,
-                      onnx->nodes,  onnx->subgraphs, onnx->meanings.items};
-    for (size_t i = 0; i < TSW_LENGTH(arrays); i++) tsw_free(&onnx->region.allocator, arrays[i]);
-    tsw_names_release(&onnx->names);
-    tsw_region_release(&onnx->region);
-    tsw_free(&onnx->region.allocator, onnx);
+    tsw_ir_release(&onnx->ir);
+    tsw_free(&onnx->ir.region.allocator, onnx);
 }

@@ -156,12 +156,15 @@ onnx_tensor tsw_onnx_parse_tensor(tsw_pb message) {
     return tensor;
 }
 
-// Gives `value` the bytes of the varints in field `number`, if they are few and as many as it says.
-static bool decode_varints(tsw_pb message, uint32_t number, tsw_region *region, tsw_value *value) {
+bool tsw_onnx_decode_varints(tsw_pb tensor, tsw_region *region, tsw_value *value) {
+    tsw_dtype dtype = value->spec.dtype;
+    uint32_t number = dtype == TSW_I64                       ? TENSOR_INT64S
+                      : dtype == TSW_U32 || dtype == TSW_U64 ? TENSOR_UINT64S
+                                                             : TENSOR_INT32S;
     int64_t ints[MOST_DECODED];
-    size_t width = (tsw_dtype_bits(value->spec.dtype) + 7) / 8;
+    size_t width = (tsw_dtype_bits(dtype) + 7) / 8;
     if (!width || width > sizeof *ints || value->data_bytes > MOST_DECODED * width) return true;
-    size_t count = tsw_pb_ints(message, number, ints, MOST_DECODED);
+    size_t count = tsw_pb_ints(tensor, number, ints, MOST_DECODED);
     if (count * width != value->data_bytes) return true;
     uint8_t *bytes = tsw_region_alloc(region, count, width);
     if (!bytes) return false;
@@ -169,48 +172,6 @@ static bool decode_varints(tsw_pb message, uint32_t number, tsw_region *region, 
         bytes[i] = (uint8_t)((uint64_t)ints[i / width] >> (i % width * 8));
     value->data = bytes;
     return true;
-}
-
-static bool parse_plain_attribute(tsw_pb message, tsw_region *region, tsw_value *value) {
-    tsw_pb name = tsw_pb_last(message, PB_BYTES(ATTRIBUTE_NAME)).bytes;
-    tsw_pb real = tsw_pb_last(message, PB_FIXED32(ATTRIBUTE_FLOAT)).bytes;
-    if (tsw_pb_is(name, "value_float") && real.at) {
-        value->spec = tsw_spec_make(value->spec.name, TSW_F32, (tsw_shape){0});
-        value->data = real.at;
-        value->data_bytes = sizeof(float);
-        return true;
-    }
-    bool list = tsw_pb_is(name, "value_ints");
-    if (!list && !tsw_pb_is(name, "value_int")) return true;
-    int64_t count = list ? (int64_t)tsw_pb_ints(message, ATTRIBUTE_INTS, NULL, 0) : 1;
-    value->spec = tsw_spec_make(value->spec.name, TSW_I64, (tsw_shape){list, {count}});
-    value->data_bytes = (uint64_t)count * sizeof count;
-    return decode_varints(message, list ? ATTRIBUTE_INTS : ATTRIBUTE_INT, region, value);
-}
-
-bool tsw_onnx_parse_constant(onnx_message kind, tsw_pb message, tsw_region *region,
-                             tsw_value *value, tsw_onnx_info *info) {
-    value->kind = TSW_VALUE_CONSTANT;
-    value->data = NULL;
-    if (kind == ONNX_ATTRIBUTE) {
-        tsw_pb_field inner = tsw_pb_last(message, PB_BYTES(ATTRIBUTE_TENSOR));
-        if (!inner.tag) return parse_plain_attribute(message, region, value);
-        message = inner.bytes;
-    }
-    onnx_tensor tensor = tsw_onnx_parse_tensor(message);
-    tensor.spec.name = value->spec.name;
-    value->spec = tensor.spec;
-    value->data = tensor.data.bytes.at;
-    value->data_bytes = tensor.bytes;
-    if (!TSW_ADD(info->weight_bytes, tensor.bytes, &info->weight_bytes))
-        info->weight_bytes = UINT64_MAX;
-    if (tensor.external) info->external_bytes += tensor.bytes;
-    if (value->data || tensor.external) return true;
-    tsw_dtype dtype = tensor.spec.dtype;
-    uint32_t number = dtype == TSW_I64                       ? TENSOR_INT64S
-                      : dtype == TSW_U32 || dtype == TSW_U64 ? TENSOR_UINT64S
-                                                             : TENSOR_INT32S;
-    return decode_varints(message, number, region, value);
 }
 
 static bool parse_dim(tsw_pb message, tsw_region *region, tsw_dim *dim) {

@@ -1,0 +1,114 @@
+// Edits of stored tensors. None reads or copies a tensor's bytes.
+#include <string.h>
+
+#include "graph/edit/build.h"
+
+uint32_t tsw_ir_define_tensor(tsw_ir *ir, ir_tensor tensor, bool is_initializer) {
+    tensor.next = TSW_NO_ID;
+    if (!TSW_IR_PUSH(ir, ir->tensors, tensor)) return TSW_NO_ID;
+    uint32_t id = (uint32_t)ir->tensors.count - 1;
+    if (tensor.value != TSW_NO_ID) ir->value_details.items[tensor.value].tensor = id;
+    if (!is_initializer) return id;
+    ir_subgraph *graph = &ir->subgraph_details.items[tensor.subgraph];
+    assert(!graph->is_function);
+    uint32_t last = graph->last_initializer;
+    *(last == TSW_NO_ID ? &graph->first_initializer : &ir->tensors.items[last].next) = id;
+    return graph->last_initializer = id;
+}
+
+void tsw_ir_relocate(tsw_ir *ir, uint32_t tensor, ir_storage storage) {
+    assert(storage.place != IR_ENCODED);
+    if (storage.place == IR_EXTERNAL)
+        storage.location = tsw_ir_keep_text(ir, storage.location, strlen(storage.location));
+    if (ir->failed) return;
+    ir_tensor *moved = &ir->tensors.items[tensor];
+    moved->storage = storage;
+    moved->relocated = true;
+    if (moved->value == TSW_NO_ID || ir->value_details.items[moved->value].ambiguous) return;
+    tsw_value *value = &ir->values.items[moved->value];
+    if (value->kind == TSW_VALUE_CONSTANT)
+        value->data = storage.place == IR_MEMORY && !storage.row_bytes ? storage.data : NULL;
+}
+
+// A new tensor takes its type and shape from its value.
+static uint32_t add_stored_value(tsw_ir *ir, uint32_t subgraph, const char *stem, tsw_dtype dtype,
+                                 tsw_shape shape, ir_storage storage, bool is_initializer) {
+    uint32_t id = tsw_ir_add_value(ir, subgraph, stem);
+    if (ir->failed) return TSW_NO_ID;
+    tsw_value *value = &ir->values.items[id];
+    value->kind = TSW_VALUE_CONSTANT;
+    value->spec.dtype = dtype;
+    tsw_spec_set_shape(&value->spec, shape);
+    tsw_status status = tsw_shape_bytes(&shape, dtype, &value->data_bytes, NULL);
+    assert(status == TSW_OK);
+    (void)status;
+    ir_tensor tensor = {dtype, value->data_bytes, .value = id, .subgraph = subgraph};
+    tsw_ir_relocate(ir, tsw_ir_define_tensor(ir, tensor, is_initializer), storage);
+    return ir->failed ? TSW_NO_ID : id;
+}
+
+uint32_t tsw_ir_add_constant(tsw_ir *ir, uint32_t subgraph, const char *stem, tsw_dtype dtype,
+                             tsw_shape shape, ir_storage storage) {
+    return add_stored_value(ir, subgraph, stem, dtype, shape, storage, true);
+}
+
+uint32_t tsw_ir_add_ints(tsw_ir *ir, uint32_t subgraph, const char *stem, const int64_t *ints,
+                         uint32_t count) {
+    uint8_t *bytes = tsw_ir_alloc(ir, count, sizeof *ints);
+    for (size_t i = 0; bytes && i < count * sizeof *ints; i++)
+        bytes[i] = (uint8_t)((uint64_t)ints[i / sizeof *ints] >> (i % sizeof *ints * 8));
+    return tsw_ir_add_constant(ir, subgraph, stem, TSW_I64, TSW_SHAPE(count),
+                               (ir_storage){IR_MEMORY, .data = bytes});
+}
+
+uint32_t tsw_ir_add_tensor(tsw_ir *ir, uint32_t subgraph, tsw_dtype dtype, tsw_shape shape,
+                           ir_storage storage) {
+    uint32_t value = add_stored_value(ir, subgraph, "tensor", dtype, shape, storage, false);
+    if (ir->failed) return TSW_NO_ID;
+    // It is no part of the graph, and is there only to hold the shape.
+    ir->value_details.items[value].removed = true;
+    return ir->value_details.items[value].tensor;
+}
+
+bool tsw_ir_can_hoist(const tsw_ir *ir, uint32_t tensor) {
+    const ir_tensor *held = &ir->tensors.items[tensor];
+    if (held->removed || !held->subgraph || held->value == TSW_NO_ID) return false;
+    const ir_value *value = &ir->value_details.items[held->value];
+    if (value->is_input || value->removed || tsw_ir_parent(ir, held->subgraph) != 0) return false;
+    TSW_IR_EACH_USE(ir, held->value, use) {
+        if (use->node != TSW_NO_ID && ir->nodes.items[use->node].subgraph != held->subgraph)
+            return false;
+    }
+    return true;
+}
+
+uint32_t tsw_ir_hoist(tsw_ir *ir, uint32_t tensor) {
+    if (ir->failed) return TSW_NO_ID;
+    assert(tsw_ir_can_hoist(ir, tensor));
+    ir_tensor hoisted = ir->tensors.items[tensor];
+    uint32_t inner = hoisted.value, body = hoisted.subgraph;
+    uint32_t outer = tsw_ir_add_value(ir, 0, ir->values.items[inner].spec.name);
+    hoisted.value = outer;
+    hoisted.subgraph = 0;
+    uint32_t id = tsw_ir_define_tensor(ir, hoisted, true);
+    if (ir->failed) return TSW_NO_ID;
+
+    tsw_value *values = ir->values.items;
+    const char *name = values[outer].spec.name;
+    values[outer] = values[inner];
+    values[outer].spec.name = name;
+    values[inner] = (tsw_value){.spec = values[inner].spec};
+    ir_value *old = &ir->value_details.items[inner];
+    ir->value_details.items[outer].read_at_load = old->read_at_load;
+    ir->tensors.items[tensor].removed = true;
+    old->tensor = TSW_NO_ID;
+    if (old->producer != TSW_NO_ID) tsw_ir_remove_node(ir, old->producer);
+    tsw_ir_replace_reads(ir, inner, outer);
+    // ONNX Runtime lets no body give an outer value as its output.
+    if (old->use_count)
+        tsw_ir_add_node(ir, body, ir->subgraph_details.items[body].first_node, OP_Identity,
+                        TSW_IDS(outer), TSW_IDS(inner));
+    else
+        tsw_ir_remove_value(ir, inner);
+    return ir->failed ? TSW_NO_ID : id;
+}

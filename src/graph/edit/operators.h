@@ -1,0 +1,75 @@
+// What is known of each ONNX operator. A node looks its row up once, when it is made.
+//
+// The rows are in operator_table.h. Nothing else in the library compares an operator's name.
+#ifndef TENSTOW_GRAPH_EDIT_OPERATORS_H
+#define TENSTOW_GRAPH_EDIT_OPERATORS_H
+
+#include "tenstow/status.h"
+
+// OP_Add, and OP_ms_FusedMatMul for ONNX Runtime's domain "com.microsoft".
+typedef enum ir_opcode {
+#define STANDARD(type, ...) OP_##type,
+#define MICROSOFT(type, ...) OP_ms_##type,
+#include "graph/edit/operator_table.h"
+    OP_UNKNOWN, // Any other operator, and every call of a local function.
+} ir_opcode;
+
+// How the axes of the first output follow from those of the inputs. The operators of one rule
+// differ only in their row's `axis` and their attributes, so one function can serve each rule.
+typedef enum ir_axis_rule {
+    AXES_UNKNOWN,
+    AXES_POINTWISE,  // Each element comes from that element of input 0. Other inputs tune it.
+    AXES_BROADCAST,  // Each element comes from that element of every input, broadcast.
+    AXES_ALONG,      // Keeps the rank, and mixes the elements along `axis`.
+    AXES_ONWARD,     // Keeps the shape, and mixes along `axis` and every later axis.
+    AXES_SOFTMAX,    // AXES_ALONG from opset 13. Before that, AXES_ONWARD from axis 1.
+    AXES_CUMULATIVE, // Keeps the shape, and mixes along the axis that input 1 holds.
+    AXES_REDUCE,     // Folds the "axes", which are an attribute or input 1.
+    AXES_ARG_REDUCE, // Folds `axis`.
+    AXES_SPATIAL,    // Keeps the rank and the batch axis, and mixes channels or pixels.
+    AXES_RESIZE,     // Keeps the rank, and cuts, joins or stretches some axes.
+    AXES_RESHAPE,    // Keeps the elements in their order, under another shape.
+    AXES_TRANSPOSE,
+    AXES_GATHER,    // Picks from input 0 along `axis`, by the indices in input 1.
+    AXES_MATMUL,    // Replaces the last axis of input 0 with the columns of input 1.
+    AXES_GEMM,      // The same for two matrices, under "transA" and "transB".
+    AXES_RECURRENT, // Steps along the axis that "layout" names.
+} ir_axis_rule;
+
+typedef uint32_t ir_traits;
+enum {
+    TRAIT_VIEW = 1 << 0,       // Output 0 has the bytes of input 0.
+    TRAIT_FORWARDS = 1 << 1,   // An engine may find that it does nothing, and remove it.
+    TRAIT_SHAPE_ONLY = 1 << 2, // It reads no element of any input.
+    TRAIT_LIKE = 1 << 3,       // It needs only the type or the shape of some input.
+    TRAIT_ARRANGES = 1 << 4,   // Its later inputs only say how to arrange input 0.
+    TRAIT_COMPARES = 1 << 5,   // It tells which of two numbers is larger.
+    TRAIT_THRESHOLD = 1 << 6,  // Its result can jump or bend as an integer input grows.
+    TRAIT_LOOKS_UP = 1 << 7,   // It picks rows of a table by ids.
+    TRAIT_ONE_SCALE = 1 << 8,  // It quantizes with one scale, found from the whole of an input.
+    // It treats a long run of positions as it treats a short one. So does every operator with
+    // TRAIT_VIEW, and every pointwise or broadcasting one.
+    TRAIT_UNIFORM = 1 << 9,
+    // ONNX Runtime computes each element with the same bits wherever in the tensor it lies.
+    TRAIT_EXACT = 1 << 10,
+};
+
+typedef struct ir_operator {
+    const char *domain, *type; // The standard domain is "".
+    ir_opcode code;
+    ir_axis_rule rule;
+    ir_traits traits;
+    // Bit N is set if ONNX Runtime reads input N while it loads a model, which it cannot do from
+    // external data.
+    uint16_t load_inputs;
+    int8_t axis; // What the attribute "axis" is when it is absent.
+    // For attention: the first of the inputs that hold the past, or zero. Outputs 1 and 2 are those
+    // inputs with the new positions appended.
+    uint8_t cache_input;
+} ir_operator;
+
+// Neither returns NULL: there is a row for OP_UNKNOWN, which claims nothing.
+const ir_operator *tsw_operator_find(const char *domain, const char *type);
+const ir_operator *tsw_operator_get(ir_opcode code);
+
+#endif
