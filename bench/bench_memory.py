@@ -1,9 +1,9 @@
 """Private and resident memory, time and bits: tenstow beside ONNX Runtime's defaults and an expert.
 
-The expert saves an optimised copy with its packed weights beforehand, and loads it with
-optimisation and the memory pattern off. tenstow gets no option, and a cache that an earlier process
-filled. Sizes are peaks above the interpreter, loading included. Under make, put the arguments in
-TENSTOW_BENCH_MEMORY. The exit status is 1 if a section fails or any result differs.
+The expert saves an optimised copy with its packed weights beforehand, loads it with optimisation
+and the memory pattern off, and then trims the heap. tenstow gets no option, and a cache that an
+earlier process filled. Sizes are peaks above the interpreter, loading included. Under make, put the
+arguments in TENSTOW_BENCH_MEMORY. The exit status is 1 if a section fails or any result differs.
 """
 
 import argparse

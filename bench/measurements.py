@@ -128,11 +128,10 @@ def from_cold_disk(setup: Setup) -> Figures:
     with Process(setup) as process:
         load_seconds = process.load()
         after_load = page_cache.cached_bytes(setup.folder)
-        start = time.perf_counter()
-        process.run()
+        reply = process.run()
         return {
             "load_seconds": load_seconds,
-            "first_run_seconds": time.perf_counter() - start,
+            "first_run_seconds": reply["first_token_seconds" if setup.decoder else "seconds"],
             "stored_bytes": page_cache.stored_bytes(setup.folder),
             "cached_after_load_bytes": after_load,
             "cached_after_run_bytes": page_cache.cached_bytes(setup.folder),

@@ -70,7 +70,7 @@ COLD_DISK: Columns = {
     "In the page cache once loaded, MiB": lambda f: mib(f["cached_after_load_bytes"]),
     "After a run, MiB": lambda f: mib(f["cached_after_run_bytes"]),
     "Load, ms": lambda f: ms(f["load_seconds"]),
-    "First run or generation, ms": lambda f: ms(f["first_run_seconds"]),
+    "First run or prompt, ms": lambda f: ms(f["first_run_seconds"]),
 }
 SHARING: Columns = {
     "1 x 8 beside it: median, ms": lambda f: ms(f["latency"]["seconds"]),

@@ -30,6 +30,10 @@ def digest(arrays: Iterable[Any]) -> str:
     return total.hexdigest()
 
 
+def trim_heap() -> None:
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 class FeedbackLoop:
     """Generator's greedy decoding as ONNX Runtime's users write it: presents become pasts."""
 
@@ -78,7 +82,10 @@ class Session:
         if self.engine == "expert":
             options.graph_optimization_level = self.module.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.enable_mem_pattern = False
-        return self.module.InferenceSession(path, options, ["CPUExecutionProvider"])
+        session = self.module.InferenceSession(path, options, ["CPUExecutionProvider"])
+        if self.engine == "expert":
+            trim_heap()
+        return session
 
     def save_optimized(self, path: str, copy: str) -> Reply:
         """Writes the copy that the expert loads, with its packed weights as external data."""
@@ -152,7 +159,7 @@ class Session:
 
 def main() -> None:
     session = Session(*sys.argv[1:])
-    ctypes.CDLL(None).malloc_trim(0)  # So that no model can hide in the baseline's free pages.
+    trim_heap()  # So that no model can hide in the baseline's free pages.
     print("{}", flush=True)
     for line in sys.stdin:
         method, *arguments = json.loads(line)
