@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
+#include "formats/onnx/model.h"
 #include "model/names.h"
 
 typedef uint8_t marks;
@@ -27,27 +28,9 @@ enum {
     SWITCH = 128, // Changes at some length or position.
 };
 
-#define VIEWS "Cast Flatten Identity Reshape Squeeze Unsqueeze "
-#define COMPARISONS "Greater GreaterOrEqual Less LessOrEqual "
-#define THRESHOLDS COMPARISONS "Ceil Clip Div Floor Max Min Mod Relu Round Sign"
-#define REDUCTIONS "ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare"
-// Operators whose later inputs only arrange the first.
-#define ARRANGERS "CastLike Expand Pad Reshape Split Squeeze Tile Unsqueeze " REDUCTIONS
-#define LOOK_UPS "EmbedLayerNormalization Gather GatherBlockQuantized"
-// Operators that treat a long run of activations as they treat a short one.
-#define UNIFORM                                                                                    \
-    VIEWS "Abs Add Attention BiasGelu BiasSoftmax BiasSplitGelu CastLike Clip Concat Conv Cos "    \
-          "DequantizeLinear Div Dropout Einsum Elu Erf Exp Expand FastGelu FusedMatMul Gather "    \
-          "Gelu Gemm GroupQueryAttention HardSigmoid HardSwish IsInf IsNaN LayerNormalization "    \
-          "LeakyRelu Log LogSoftmax MatMul MatMulBnb4 MatMulNBits Max Min Mish MoE Mul "           \
-          "MultiHeadAttention Neg Pad Pow QMoE QuickGelu RMSNormalization Reciprocal Relu "        \
-          "RotaryEmbedding Sigmoid SimplifiedLayerNormalization Sin SkipLayerNormalization "       \
-          "SkipSimplifiedLayerNormalization Slice Softmax Softplus Split Sqrt Sub Sum Swish Tanh " \
-          "Tile Transpose Where Celu LpNormalization Mean PRelu Selu Softsign"
-
 typedef struct study {
     tsw_objection *objection;
-    const tsw_onnx *onnx;
+    const tsw_ir *ir;
     const tsw_graph *graph;
     marks *of;     // By value.
     int64_t steps; // Left, since functions can multiply the work.
@@ -60,13 +43,18 @@ static bool object(const study *s, uint32_t op, const char *cause) {
     return false;
 }
 
-static bool is(const study *s, uint32_t op, const char *types) {
-    return tsw_onnx_op_is(s->onnx, op, types);
+static bool is(const study *s, uint32_t op, ir_opcode code) { return tsw_ir_is(s->ir, op, code); }
+
+static bool has(const study *s, uint32_t op, ir_traits traits) {
+    return tsw_ir_has(s->ir, op, traits);
 }
 
-static uint32_t input(const study *s, uint32_t op, uint32_t index) {
-    tsw_ids inputs = s->graph->ops[op].inputs;
-    return index < inputs.count ? inputs.ids[index] : TSW_NO_ID;
+static bool follows(const study *s, uint32_t op, ir_axis_rule rule) {
+    return tsw_ir_operator(s->ir, op)->rule == rule;
+}
+
+static bool picks(const study *s, uint32_t op) {
+    return is(s, op, OP_Slice) || is(s, op, OP_Gather);
 }
 
 static marks marks_of(const study *s, uint32_t value) {
@@ -74,7 +62,7 @@ static marks marks_of(const study *s, uint32_t value) {
 }
 
 static marks operand(const study *s, uint32_t op, uint32_t index) {
-    return marks_of(s, input(s, op, index));
+    return marks_of(s, tsw_ir_input(s->ir, op, index));
 }
 
 static marks mark_constant(const tsw_value *value) {
@@ -95,28 +83,29 @@ static marks mark_constant(const tsw_value *value) {
 }
 
 static int64_t least_int(const study *s, uint32_t value, int64_t fallback) {
-    int64_t ints[TSW_MAX_RANK], count = tsw_onnx_constant_ints(s->onnx, value, ints, TSW_MAX_RANK);
+    int64_t ints[TSW_MAX_RANK], count = tsw_ir_constant_ints(s->ir, value, ints, TSW_MAX_RANK);
     int64_t least = count > 0 && count <= TSW_MAX_RANK ? ints[0] : fallback;
     for (int64_t i = 1; i < count && i < TSW_MAX_RANK; i++) least = TSW_MIN(least, ints[i]);
     return least;
 }
 
 static bool reduces_features(const study *s, uint32_t op) {
-    int64_t axis = 0, count = tsw_onnx_attribute_ints(s->onnx, op, "axes", &axis, 1);
-    if (count < 0) count = tsw_onnx_constant_ints(s->onnx, input(s, op, 1), &axis, 1);
+    int64_t axis = 0, count = tsw_ir_axes(s->ir, op, &axis, 1);
     return count == 1 && (axis == -1 || axis >= 2);
 }
 
 static bool check_data(const study *s, uint32_t op, marks all) {
     if (all & SWITCH) return object(s, op, "takes a value that changes with the prompt's length");
-    if (is(s, op, "Slice") && operand(s, op, 0) & DATA &&
-        (least_int(s, input(s, op, 1), 0) < -4 ||
+    if (is(s, op, OP_Slice) && operand(s, op, 0) & DATA &&
+        (least_int(s, tsw_ir_input(s->ir, op, 1), 0) < -4 ||
          (operand(s, op, 1) & (LENGTH | SCALE)) == (LENGTH | SCALE)))
         return object(s, op, "may keep only the last positions");
-    if (is(s, op, UNIFORM) || (is(s, op, REDUCTIONS) && reduces_features(s, op))) return true;
-    if (is(s, op, "QuantizeLinear") && !(operand(s, op, 1) & DATA)) return true;
+    if (has(s, op, TRAIT_UNIFORM) || (follows(s, op, AXES_REDUCE) && reduces_features(s, op)))
+        return true;
+    bool quantizes = is(s, op, OP_QuantizeLinear) || is(s, op, OP_ms_QuantizeLinear);
+    if (quantizes && !(operand(s, op, 1) & DATA)) return true;
     return object(s, op,
-                  strstr(s->graph->ops[op].type, "Quant")
+                  quantizes || has(s, op, TRAIT_ONE_SCALE)
                       ? "quantizes all positions with one scale"
                       : "is not known to treat each position alike");
 }
@@ -124,12 +113,13 @@ static bool check_data(const study *s, uint32_t op, marks all) {
 // The marks of the inputs whose values, not just whose shapes, reach the outputs.
 static marks combine(const study *s, uint32_t op) {
     marks first = operand(s, op, 0), second = operand(s, op, 1), all = 0;
-    if (is(s, op, "Shape Size")) return LENGTH;
-    if (is(s, op, "ConstantOfShape")) return 0;
-    if (is(s, op, ARRANGERS)) return first;
-    if (is(s, op, "Range")) return INDEX | ((first | operand(s, op, 2)) & SWITCH);
+    if (has(s, op, TRAIT_SHAPE_ONLY)) return LENGTH;
+    if (is(s, op, OP_ConstantOfShape)) return 0;
+    if (has(s, op, TRAIT_ARRANGES)) return first;
+    if (is(s, op, OP_Range) || is(s, op, OP_ms_Range))
+        return INDEX | ((first | operand(s, op, 2)) & SWITCH);
     // A table's rows, picked by position. From a shape, a number is picked.
-    if (is(s, op, "Slice Gather") && !(second & (TOKENS | DATA))) {
+    if (picks(s, op) && !(second & (TOKENS | DATA))) {
         marks picked = first | (second & (INDEX | SWITCH));
         bool by_length = (second | operand(s, op, 2)) & LENGTH;
         return !(first & (DATA | LENGTH | TOKENS)) && by_length ? picked | INDEX : picked;
@@ -145,18 +135,19 @@ static bool compares_index_to_scale(marks index, marks other) {
 // For an operation on lengths and indices alone.
 static marks mark_control(const study *s, uint32_t op, marks all) {
     marks first = operand(s, op, 0), second = operand(s, op, 1);
-    bool picks_last = is(s, op, "Gather Slice") && least_int(s, input(s, op, 1), 0) < 0;
-    if (all & INDEX && (picks_last || is(s, op, REDUCTIONS " ArgMax ArgMin")))
+    bool picks_last = picks(s, op) && least_int(s, tsw_ir_input(s->ir, op, 1), 0) < 0;
+    if (all & INDEX &&
+        (picks_last || follows(s, op, AXES_REDUCE) || follows(s, op, AXES_ARG_REDUCE)))
         all = (all & ~(INDEX | DISTANCE)) | LENGTH;
-    if (is(s, op, "Trilu")) all |= INDEX;
-    if (is(s, op, "Sub") && first & second & INDEX) all |= DISTANCE;
-    if (is(s, op, "Cast") &&
-        tsw_dtype_kind((tsw_dtype)tsw_onnx_attribute_int(s->onnx, op, "to", 0)) == TSW_KIND_FLOAT)
+    if (is(s, op, OP_Trilu) || is(s, op, OP_ms_Trilu)) all |= INDEX;
+    if (is(s, op, OP_Sub) && first & second & INDEX) all |= DISTANCE;
+    if (is(s, op, OP_Cast) &&
+        tsw_dtype_kind((tsw_dtype)tsw_ir_attribute_int(s->ir, op, "to", 0)) == TSW_KIND_FLOAT)
         all |= REAL;
     if ((all & (LENGTH | SCALE | INDEX)) == (LENGTH | SCALE) &&
-        (all & REAL || is(s, op, THRESHOLDS)))
+        (all & REAL || has(s, op, TRAIT_THRESHOLD)))
         all |= SWITCH;
-    if (is(s, op, COMPARISONS) &&
+    if (has(s, op, TRAIT_COMPARES) &&
         (compares_index_to_scale(first, second) || compares_index_to_scale(second, first)))
         all |= SWITCH;
     return all;
@@ -166,8 +157,8 @@ static bool walk(study *s, const tsw_subgraph *graph, int depth);
 
 static bool walk_bodies(study *s, uint32_t op, int depth) {
     const tsw_op *node = &s->graph->ops[op];
-    bool is_call = tsw_onnx_get_node(s->onnx, op)->is_call;
-    if (!is_call && !is(s, op, "If")) return object(s, op, "is a loop");
+    bool is_call = s->ir->nodes.items[op].shown.is_call;
+    if (!is_call && !is(s, op, OP_If)) return object(s, op, "is a loop");
     if (!is_call && operand(s, op, 0) & (SWITCH | DATA | TOKENS))
         return object(s, op, "branches on the prompt or its length");
     for (uint32_t b = 0; b < node->subgraphs.count; b++) {
@@ -195,12 +186,13 @@ static bool walk(study *s, const tsw_subgraph *graph, int depth) {
             if (!walk_bodies(s, op, depth)) return false;
             continue;
         }
-        if (is(s, op, "Constant")) continue;
+        if (is(s, op, OP_Constant)) continue;
         marks all = combine(s, op);
-        if (all & TOKENS && is(s, op, LOOK_UPS) && !(all & SWITCH)) {
+        if (all & TOKENS && has(s, op, TRAIT_LOOKS_UP) && !(all & SWITCH)) {
             all = DATA;
         } else if (all & TOKENS) {
-            if (!is(s, op, VIEWS)) return object(s, op, "treats some tokens specially");
+            if (!has(s, op, TRAIT_VIEW) && !is(s, op, OP_Cast))
+                return object(s, op, "treats some tokens specially");
         } else if (all & DATA) {
             if (!check_data(s, op, all)) return false;
             all = DATA;
@@ -228,8 +220,7 @@ static bool mark_inputs(study *s, const tsw_registry *registry) {
                            "the meaning of input \"%.120s\" is not known", spec.name);
             return false;
         }
-        s->of[tsw_onnx_find_value(s->onnx, spec.name)] =
-            kind < TSW_ROLE_BUILT_COUNT ? fed[kind] : DATA;
+        s->of[tsw_ir_find_value(s->ir, spec.name)] = kind < TSW_ROLE_BUILT_COUNT ? fed[kind] : DATA;
     }
     return true;
 }
@@ -239,7 +230,7 @@ tsw_status tsw_chunks_study(const tsw_onnx *onnx, const tsw_registry *registry,
                             tsw_error *error) {
     *out_objection = (tsw_objection){0};
     const tsw_graph *graph = tsw_onnx_graph(onnx);
-    study s = {out_objection, onnx, graph, TSW_NEW(allocator, marks, graph->value_count),
+    study s = {out_objection, &onnx->ir, graph, TSW_NEW(allocator, marks, graph->value_count),
                8 * (int64_t)TSW_ONNX_MAX_ITEMS};
     if (!s.of) return tsw_no_memory(error);
     for (uint32_t value = 0; value < graph->value_count; value++)

@@ -7,10 +7,9 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/names.h"
+#include "formats/onnx/model.h"
 #include "model/names.h"
 #include "tenstow/dependence.h"
-
-#define ATTENTION "Attention GroupQueryAttention MultiHeadAttention"
 
 // A pair as the graph has it.
 typedef struct found_pair {
@@ -19,20 +18,14 @@ typedef struct found_pair {
     uint32_t writer;        // The operation that appends, or TSW_NO_ID.
 } found_pair;
 
-typedef struct value_use {
-    uint32_t count;
-    uint32_t concat; // One more than a Concat that reads it.
-} value_use;
-
 typedef struct finder {
     tsw_registry *registry;
-    const tsw_onnx *onnx;
+    const tsw_ir *ir;
     const tsw_graph *graph;
     const tsw_allocator *allocator;
     tsw_error *error;
     tsw_pairs *layout;
     found_pair *found;
-    value_use *uses;
     tsw_flow *flows;
     uint32_t first_input;             // The first that is not state.
     tsw_names symbols;                // The dimensions of those inputs,
@@ -124,37 +117,30 @@ static tsw_status survey_inputs(finder *f) {
 
 static tsw_flow flow_of(const finder *f, uint32_t op) {
     const tsw_op *node = &f->graph->ops[op];
-    if (tsw_onnx_op_is(f->onnx, op, "Shape Size")) return TSW_FLOW_SHAPE;
+    if (tsw_ir_has(f->ir, op, TRAIT_SHAPE_ONLY)) return TSW_FLOW_SHAPE;
     // Bodies are inlined or folded, and the "Like" operators need only a type or a shape.
-    if (node->subgraphs.count || strstr(node->type, "Like")) return TSW_FLOW_OPAQUE;
-    if (tsw_onnx_op_is(f->onnx, op, ATTENTION) ||
-        (node->inputs.count > 1 && tsw_onnx_op_is(f->onnx, op, "Concat")))
+    if (node->subgraphs.count || tsw_ir_has(f->ir, op, TRAIT_LIKE)) return TSW_FLOW_OPAQUE;
+    if (tsw_ir_operator(f->ir, op)->cache_input ||
+        (node->inputs.count > 1 && tsw_ir_is(f->ir, op, OP_Concat)))
         return TSW_FLOW_KERNEL;
     return TSW_FLOW_ORDERED;
 }
 
-static void count_uses(finder *f, tsw_ids values, uint32_t concat) {
-    for (uint32_t i = 0; i < values.count; i++) {
-        if (values.ids[i] == TSW_NO_ID) continue;
-        f->uses[values.ids[i]].count++;
-        if (concat) f->uses[values.ids[i]].concat = concat;
+// The last Concat that reads `value`, or TSW_NO_ID.
+static uint32_t find_concat(const finder *f, uint32_t value) {
+    uint32_t last = TSW_NO_ID;
+    TSW_IR_EACH_USE(f->ir, value, use) {
+        if (tsw_ir_is(f->ir, use->node, OP_Concat) && (last == TSW_NO_ID || use->node > last))
+            last = use->node;
     }
-}
-
-static void survey_graph(finder *f) {
-    for (uint32_t op = 0; op < f->graph->op_count; op++) {
-        count_uses(f, f->graph->ops[op].inputs, tsw_onnx_op_is(f->onnx, op, "Concat") ? op + 1 : 0);
-        f->flows[op] = flow_of(f, op);
-    }
-    for (uint32_t i = 0; i < f->graph->subgraph_count; i++)
-        count_uses(f, f->graph->subgraphs[i].outputs, 0);
+    return last;
 }
 
 static uint32_t through_identities(const finder *f, uint32_t value) {
     enum { MOST = 8 };
     for (int i = 0; i < MOST; i++) {
-        uint32_t op = tsw_onnx_producer(f->onnx, value);
-        if (!tsw_onnx_op_is(f->onnx, op, "Identity") || !f->graph->ops[op].inputs.count) break;
+        uint32_t op = tsw_ir_producer(f->ir, value);
+        if (!tsw_ir_is(f->ir, op, OP_Identity) || !f->graph->ops[op].inputs.count) break;
         value = f->graph->ops[op].inputs.ids[0];
     }
     return value;
@@ -166,15 +152,13 @@ static int32_t free_axis(const tsw_spec *spec, int64_t axis) {
 }
 
 static int32_t concat_axis(const finder *f, uint32_t op, const tsw_spec *spec) {
-    return free_axis(spec, tsw_onnx_attribute_int(f->onnx, op, "axis", TSW_MAX_RANK));
+    return free_axis(spec, tsw_ir_attribute_int(f->ir, op, "axis", TSW_MAX_RANK));
 }
 
 // An attention operator's caches are its last outputs, in the order of its inputs.
 static uint32_t cache_input(const finder *f, uint32_t op, uint32_t present) {
     const tsw_op *node = &f->graph->ops[op];
-    uint32_t first = tsw_onnx_op_is(f->onnx, op, "GroupQueryAttention")  ? 3
-                     : tsw_onnx_op_is(f->onnx, op, "MultiHeadAttention") ? 6
-                                                                         : 4;
+    uint32_t first = tsw_ir_operator(f->ir, op)->cache_input;
     for (uint32_t i = 0; i < 2 && 1 + i < node->outputs.count; i++)
         if (node->outputs.ids[1 + i] == present && first + i < node->inputs.count)
             return node->inputs.ids[first + i];
@@ -183,11 +167,11 @@ static uint32_t cache_input(const finder *f, uint32_t op, uint32_t present) {
 
 static void find_writer(const finder *f, found_pair *found, const tsw_spec *spec) {
     uint32_t present = through_identities(f, found->present);
-    uint32_t op = tsw_onnx_producer(f->onnx, present);
+    uint32_t op = tsw_ir_producer(f->ir, present);
     if (op == TSW_NO_ID || f->flows[op] != TSW_FLOW_KERNEL ||
-        tsw_onnx_attribute_int(f->onnx, op, "past_present_share_buffer", 0))
+        tsw_ir_attribute_int(f->ir, op, "past_present_share_buffer", 0))
         return;
-    bool concat = tsw_onnx_op_is(f->onnx, op, "Concat");
+    bool concat = tsw_ir_is(f->ir, op, OP_Concat);
     uint32_t source = concat ? f->graph->ops[op].inputs.ids[0] : cache_input(f, op, present);
     if (through_identities(f, source) != found->past) return;
     found->pair.axis = concat ? concat_axis(f, op, spec) : free_axis(spec, -2);
@@ -195,9 +179,9 @@ static void find_writer(const finder *f, found_pair *found, const tsw_spec *spec
     if (!found->pair.appends) return;
     found->writer = op;
     // Any other reader, even of the shape, would see the spare room.
-    found->pair.in_place = tsw_onnx_op_is(f->onnx, op, "GroupQueryAttention") &&
-                           source == found->past && f->uses[source].count == 1 &&
-                           present == found->present && f->uses[present].count == 1;
+    found->pair.in_place = tsw_ir_is(f->ir, op, OP_ms_GroupQueryAttention) &&
+                           source == found->past && tsw_ir_use_count(f->ir, source) == 1 &&
+                           present == found->present && tsw_ir_use_count(f->ir, present) == 1;
 }
 
 static tsw_pair_extent find_extent(const finder *f, const tsw_dim *dim) {
@@ -212,8 +196,8 @@ static tsw_pair_extent find_extent(const finder *f, const tsw_dim *dim) {
 static void find_extents(const finder *f, found_pair *found, const tsw_spec *in,
                          const tsw_spec *out) {
     tsw_pair *pair = &found->pair;
-    uint32_t concat = f->uses[found->past].concat;
-    if (pair->axis < 0 && concat) pair->axis = concat_axis(f, concat - 1, in);
+    uint32_t concat = find_concat(f, found->past);
+    if (pair->axis < 0 && concat != TSW_NO_ID) pair->axis = concat_axis(f, concat, in);
     bool is_cache = tsw_guess_is_cache(in->name);
     int unknown = 0;
     for (int32_t axis = in->rank; axis-- > 0;) {
@@ -240,8 +224,8 @@ static found_pair describe_pair(const finder *f, uint32_t input) {
     tsw_spec in = tsw_registry_spec(f->registry, input);
     tsw_spec out = tsw_registry_spec(f->registry, output);
     found_pair found = {{input, output, in.dtype, in.rank, .axis = -1},
-                        tsw_onnx_find_value(f->onnx, in.name),
-                        tsw_onnx_find_value(f->onnx, out.name),
+                        tsw_ir_find_value(f->ir, in.name),
+                        tsw_ir_find_value(f->ir, out.name),
                         TSW_NO_ID};
     found.pair.declared_equal = same_dims(&in, &out, -1);
     found.pair.kept_from_first = tsw_guess_is_cross_attention(in.name) &&
@@ -310,10 +294,9 @@ static tsw_status lay_out(finder *f, const char *const *named, bool usual) {
     if (!count) return TSW_OK;
     tsw_pair *out = f->layout->pairs = TSW_NEW(f->allocator, tsw_pair, count);
     f->found = TSW_NEW(f->allocator, found_pair, count);
-    f->uses = TSW_NEW(f->allocator, value_use, f->graph->value_count);
     f->flows = TSW_NEW(f->allocator, tsw_flow, f->graph->op_count);
-    if (!out || !f->found || !f->uses || !f->flows) return tsw_no_memory(f->error);
-    survey_graph(f);
+    if (!out || !f->found || !f->flows) return tsw_no_memory(f->error);
+    for (uint32_t op = 0; op < f->graph->op_count; op++) f->flows[op] = flow_of(f, op);
     uint32_t appending = 0;
     for (uint32_t id = 0, i = 0; i < count; id++) {
         if (!is_paired(f->registry, id)) continue; // The inputs come first.
@@ -333,14 +316,14 @@ tsw_status tsw_pairs_find(tsw_registry *registry, const tsw_onnx *onnx, const ch
                           tsw_error *error) {
     *out_layout = (tsw_pairs){0};
     finder f = {registry,
-                onnx,
+                &onnx->ir,
                 tsw_onnx_graph(onnx),
                 allocator,
                 error,
                 out_layout,
                 .symbols.region.allocator = tsw_allocator_keep(allocator)};
     tsw_status status = lay_out(&f, named, usual);
-    void *arrays[] = {f.found, f.uses, f.flows, f.homes.items};
+    void *arrays[] = {f.found, f.flows, f.homes.items};
     for (size_t i = 0; i < TSW_LENGTH(arrays); i++) tsw_free(allocator, arrays[i]);
     tsw_names_release(&f.symbols);
     return status;

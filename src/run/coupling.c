@@ -1,10 +1,9 @@
 #include "run/coupling.h"
 
-#include <string.h>
-
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
+#include "formats/onnx/model.h"
 
 enum { UNKNOWN = TSW_ANY, MAX_DEPTH = 2 * TSW_ONNX_MAX_NESTING };
 
@@ -14,30 +13,18 @@ typedef struct fact {
     int8_t rank;   // Or UNKNOWN.
 } fact;
 
+static const fact lost = {false, UNKNOWN, UNKNOWN};
+
 typedef struct walk {
-    const tsw_onnx *onnx;
+    const tsw_ir *ir;
     const tsw_graph *graph;
     fact *facts;
     bool *visited; // For each subgraph.
 } walk;
 
-static const char same_shape[] =
-    "Abs Cast Celu Clip Cos CumSum Dropout Elu Erf Exp FastGelu Gelu HardSigmoid HardSwish Hardmax "
-    "Identity LeakyRelu Log LogSoftmax Mish Neg Not Reciprocal Relu Selu Sigmoid Sign Sin Softmax "
-    "Softplus Sqrt Tanh QuantizeLinear DequantizeLinear LayerNormalization RMSNormalization "
-    "LpNormalization";
-static const char same_axes[] =
-    "AveragePool BatchNormalization Concat Conv ConvTranspose GlobalAveragePool GlobalMaxPool "
-    "GroupNormalization InstanceNormalization LRN MaxPool Pad Resize Slice Split";
-static const char broadcasting[] =
-    "Add And Div Equal Greater Less Max Mean Min Mul Or PRelu Pow Sub Sum Where";
-static const char reductions[] = "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax "
-                                 "ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare";
-
 static fact input(const walk *self, uint32_t op, uint32_t index) {
-    tsw_ids inputs = self->graph->ops[op].inputs;
-    bool given = index < inputs.count && inputs.ids[index] != TSW_NO_ID;
-    return given ? self->facts[inputs.ids[index]] : (fact){false, UNKNOWN, 0};
+    uint32_t value = tsw_ir_input(self->ir, op, index);
+    return value == TSW_NO_ID ? (fact){false, UNKNOWN, 0} : self->facts[value];
 }
 
 // An axis counted from the front, or UNKNOWN.
@@ -46,68 +33,51 @@ static int64_t from_front(int64_t axis, fact x) {
     return x.rank == UNKNOWN || axis < -x.rank ? UNKNOWN : axis + x.rank;
 }
 
-typedef struct axes {
-    int64_t items[TSW_MAX_RANK];
-    int64_t count; // Zero if none are given; negative if only a run would tell.
-} axes;
-
-// From the attribute "axes" or, in later opsets, the second input.
-static axes read_axes(const walk *self, uint32_t op) {
-    axes found;
-    tsw_ids inputs = self->graph->ops[op].inputs;
-    if (inputs.count > 1 && inputs.ids[1] != TSW_NO_ID)
-        found.count = tsw_onnx_constant_ints(self->onnx, inputs.ids[1], found.items, TSW_MAX_RANK);
-    else if ((found.count =
-                  tsw_onnx_attribute_ints(self->onnx, op, "axes", found.items, TSW_MAX_RANK)) < 0)
-        found.count = 0;
-    if (found.count > TSW_MAX_RANK) found.count = -1;
-    return found;
-}
-
-static bool has_row_axis(const axes *list, fact x) {
-    for (int64_t i = 0; i < list->count; i++)
-        if (x.axis != UNKNOWN && from_front(list->items[i], x) == x.axis) return true;
-    return false;
-}
-
-// Whether the operator works along the row axis, as its attribute "axis" or, with `onward`, as any
-// axis from that one on.
-static bool works_along_rows(const walk *self, uint32_t op, int64_t fallback, bool onward) {
+// Whether the operator's axes include the row axis. With none given, it takes them all.
+static bool folds_rows(const walk *self, uint32_t op) {
     fact x = input(self, op, 0);
-    int64_t axis = from_front(tsw_onnx_attribute_int(self->onnx, op, "axis", fallback), x);
+    int64_t axes[TSW_MAX_RANK], count = tsw_ir_axes(self->ir, op, axes, TSW_MAX_RANK);
+    for (int64_t i = 0; i < count && count <= TSW_MAX_RANK; i++)
+        if (x.axis != UNKNOWN && from_front(axes[i], x) == x.axis) return true;
+    return count == 0 && !tsw_ir_attribute_int(self->ir, op, "noop_with_empty_axes", 0);
+}
+
+// Whether the row axis is `axis` or, with `onward`, any axis from that one on.
+static bool is_row_axis(fact x, int64_t axis, bool onward) {
+    axis = from_front(axis, x);
     return x.axis != UNKNOWN && axis != UNKNOWN && (onward ? axis <= x.axis : axis == x.axis);
+}
+
+static bool works_across_rows(const walk *self, uint32_t op) {
+    enum { ONE_AXIS_SOFTMAX_OPSET = 13 };
+    const tsw_ir *ir = self->ir;
+    fact x = input(self, op, 0);
+    switch (tsw_ir_operator(ir, op)->rule) {
+    case AXES_REDUCE:
+    case AXES_CUMULATIVE: return folds_rows(self, op);
+    case AXES_SOFTMAX:
+        return ir->opset < ONE_AXIS_SOFTMAX_OPSET
+                   ? is_row_axis(x, tsw_ir_attribute_int(ir, op, "axis", 1), true)
+                   : is_row_axis(x, tsw_ir_axis(ir, op), false);
+    case AXES_ONWARD: return is_row_axis(x, tsw_ir_axis(ir, op), true);
+    case AXES_ALONG:
+    case AXES_ARG_REDUCE: return is_row_axis(x, tsw_ir_axis(ir, op), false);
+    case AXES_RECURRENT: return x.axis == tsw_ir_attribute_int(ir, op, "layout", 0);
+    default: return false;
+    }
 }
 
 // How the operator mixes rows, or NULL if it is not known to.
 static const char *coupling(const walk *self, uint32_t op) {
-    const tsw_onnx *onnx = self->onnx;
-    fact x = input(self, op, 0);
-    if (!x.has_rows) return NULL;
-    if (tsw_onnx_op_is(onnx, op, "DynamicQuantizeLinear DynamicQuantizeMatMul DynamicQuantizeLSTM"))
+    const tsw_ir *ir = self->ir;
+    if (!input(self, op, 0).has_rows) return NULL;
+    if (tsw_ir_has(ir, op, TRAIT_ONE_SCALE))
         return "quantizes dynamically, with one scale for all rows";
-    if (tsw_onnx_op_is(onnx, op, "If")) return "takes one branch for all rows";
-    if (tsw_onnx_op_is(onnx, op, "BatchNormalization") &&
-        tsw_onnx_attribute_int(onnx, op, "training_mode", 0))
+    if (tsw_ir_is(ir, op, OP_If)) return "takes one branch for all rows";
+    if (tsw_ir_is(ir, op, OP_BatchNormalization) &&
+        tsw_ir_attribute_int(ir, op, "training_mode", 0))
         return "normalizes by the statistics of the batch";
-
-    bool mixes = false;
-    if (tsw_onnx_op_is(onnx, op, reductions) || tsw_onnx_op_is(onnx, op, "CumSum")) {
-        axes list = read_axes(self, op);
-        mixes = has_row_axis(&list, x) ||
-                (list.count == 0 && !tsw_onnx_attribute_int(onnx, op, "noop_with_empty_axes", 0));
-    } else if (tsw_onnx_op_is(onnx, op, "Softmax LogSoftmax Hardmax")) {
-        bool old = tsw_onnx_get_info(onnx)->opset < 13;
-        mixes = works_along_rows(self, op, old ? 1 : -1, old);
-    } else if (tsw_onnx_op_is(onnx, op, "LayerNormalization RMSNormalization")) {
-        mixes = works_along_rows(self, op, -1, true);
-    } else if (tsw_onnx_op_is(onnx, op, "TopK LpNormalization")) {
-        mixes = works_along_rows(self, op, -1, false);
-    } else if (tsw_onnx_op_is(onnx, op, "ArgMax ArgMin")) {
-        mixes = works_along_rows(self, op, 0, false);
-    } else if (tsw_onnx_op_is(onnx, op, "LSTM GRU RNN")) {
-        mixes = x.axis == tsw_onnx_attribute_int(onnx, op, "layout", 0);
-    }
-    return mixes ? "works across rows" : NULL;
+    return works_across_rows(self, op) ? "works across rows" : NULL;
 }
 
 static fact after_broadcast(const walk *self, uint32_t op) {
@@ -115,7 +85,7 @@ static fact after_broadcast(const walk *self, uint32_t op) {
     int from_back = UNKNOWN;
     for (uint32_t i = 0; i < self->graph->ops[op].inputs.count; i++) {
         fact x = input(self, op, i);
-        if (x.rank == UNKNOWN) return (fact){false, UNKNOWN, UNKNOWN};
+        if (x.rank == UNKNOWN) return lost;
         result.rank = TSW_MAX(result.rank, x.rank);
         if (x.axis != UNKNOWN) from_back = x.rank - x.axis;
     }
@@ -123,31 +93,43 @@ static fact after_broadcast(const walk *self, uint32_t op) {
     return result;
 }
 
+static fact after_transpose(const walk *self, uint32_t op) {
+    fact x = input(self, op, 0);
+    int64_t order[TSW_MAX_RANK];
+    int64_t count = tsw_ir_attribute_ints(self->ir, op, "perm", order, TSW_MAX_RANK);
+    for (int64_t i = 0; x.axis != UNKNOWN && i < count && count <= TSW_MAX_RANK; i++)
+        if (order[i] == x.axis) return (fact){true, (int8_t)i, x.rank};
+    return lost;
+}
+
 // The row axis and rank of the first output, where they are simple to tell.
 static fact follow(const walk *self, uint32_t op) {
-    const tsw_onnx *onnx = self->onnx;
+    const tsw_ir *ir = self->ir;
     fact x = input(self, op, 0), y = input(self, op, 1);
-    if (tsw_onnx_op_is(onnx, op, same_shape) || tsw_onnx_op_is(onnx, op, same_axes)) return x;
-    if (tsw_onnx_op_is(onnx, op, broadcasting)) return after_broadcast(self, op);
-    if (tsw_onnx_op_is(onnx, op, reductions) && tsw_onnx_attribute_int(onnx, op, "keepdims", 1))
-        return x;
-    if (x.axis == 0) {
-        if (tsw_onnx_op_is(onnx, op, "MatMul") && x.rank >= 2 && y.rank == 2) return x;
-        if (tsw_onnx_op_is(onnx, op, "Gemm") && !tsw_onnx_attribute_int(onnx, op, "transA", 0))
-            return x;
-        if (tsw_onnx_op_is(onnx, op, "Flatten") && tsw_onnx_attribute_int(onnx, op, "axis", 1) > 0)
-            return (fact){true, 0, 2};
+    switch (tsw_ir_operator(ir, op)->rule) {
+    case AXES_POINTWISE:
+    case AXES_ALONG:
+    case AXES_ONWARD:
+    case AXES_SOFTMAX:
+    case AXES_CUMULATIVE:
+    case AXES_SPATIAL:
+    case AXES_RESIZE: return x;
+    case AXES_BROADCAST: return after_broadcast(self, op);
+    case AXES_TRANSPOSE: return after_transpose(self, op);
+    case AXES_REDUCE: return tsw_ir_attribute_int(ir, op, "keepdims", 1) ? x : lost;
+    case AXES_MATMUL: return x.axis == 0 && x.rank >= 2 && y.rank == 2 ? x : lost;
+    case AXES_GEMM: return x.axis == 0 && !tsw_ir_attribute_int(ir, op, "transA", 0) ? x : lost;
+    case AXES_RESHAPE:
+        return x.axis == 0 && tsw_ir_is(ir, op, OP_Flatten) && tsw_ir_axis(ir, op) > 0
+                   ? (fact){true, 0, 2}
+                   : lost;
+    case AXES_GATHER:
+        return !x.has_rows && x.rank > 0 && y.rank != UNKNOWN && x.rank + y.rank <= TSW_MAX_RANK &&
+                       tsw_ir_axis(ir, op) == 0
+                   ? (fact){true, y.axis, (int8_t)(x.rank + y.rank - 1)}
+                   : lost;
+    default: return lost;
     }
-    if (tsw_onnx_op_is(onnx, op, "Gather") && !x.has_rows && x.rank > 0 && y.rank != UNKNOWN &&
-        x.rank + y.rank <= TSW_MAX_RANK && tsw_onnx_attribute_int(onnx, op, "axis", 0) == 0)
-        return (fact){true, y.axis, (int8_t)(x.rank + y.rank - 1)};
-    if (tsw_onnx_op_is(onnx, op, "Transpose") && x.axis != UNKNOWN) {
-        int64_t order[TSW_MAX_RANK];
-        int64_t count = tsw_onnx_attribute_ints(onnx, op, "perm", order, TSW_MAX_RANK);
-        for (int64_t i = 0; i < count && count <= TSW_MAX_RANK; i++)
-            if (order[i] == x.axis) return (fact){true, (int8_t)i, x.rank};
-    }
-    return (fact){false, UNKNOWN, UNKNOWN};
 }
 
 static bool any_has_rows(const walk *self, tsw_ids values) {
@@ -170,9 +152,9 @@ static tsw_status visit(const walk *self, uint32_t subgraph, int depth, tsw_erro
     if (depth) mark(self, body->inputs);
     for (uint32_t id = body->first_op; id < body->first_op + body->op_count; id++) {
         const tsw_op *op = &self->graph->ops[id];
-        if (tsw_onnx_op_is(self->onnx, id, "Shape Size")) continue;
+        if (tsw_ir_has(self->ir, id, TRAIT_SHAPE_ONLY)) continue;
         if (!any_has_rows(self, op->inputs) &&
-            !any_has_rows(self, tsw_onnx_get_node(self->onnx, id)->outer_reads))
+            !any_has_rows(self, self->ir->nodes.items[id].shown.outer_reads))
             continue;
         const char *cause = coupling(self, id);
         if (cause) {
@@ -192,7 +174,7 @@ static tsw_status visit(const walk *self, uint32_t subgraph, int depth, tsw_erro
 tsw_status tsw_coupling_check(const tsw_onnx *onnx, tsw_ids inputs, const tsw_allocator *allocator,
                               tsw_error *error) {
     const tsw_graph *graph = tsw_onnx_graph(onnx);
-    walk self = {onnx, graph, TSW_NEW(allocator, fact, graph->value_count),
+    walk self = {&onnx->ir, graph, TSW_NEW(allocator, fact, graph->value_count),
                  TSW_NEW(allocator, bool, graph->subgraph_count)};
     tsw_status status = self.facts && self.visited ? TSW_OK : tsw_no_memory(error);
     if (status == TSW_OK) {

@@ -47,8 +47,8 @@ enum {
     TRAIT_THRESHOLD = 1 << 6,  // Its result can jump or bend as an integer input grows.
     TRAIT_LOOKS_UP = 1 << 7,   // It picks rows of a table by ids.
     TRAIT_ONE_SCALE = 1 << 8,  // It quantizes with one scale, found from the whole of an input.
-    // It treats a long run of positions as it treats a short one. So does every operator with
-    // TRAIT_VIEW, and every pointwise or broadcasting one.
+    // It treats a long run of positions as it treats a short one. Operators that round or compare
+    // lack this, since a step can hide from a short trial that an input depends on the length.
     TRAIT_UNIFORM = 1 << 9,
     // ONNX Runtime computes each element with the same bits wherever in the tensor it lies.
     TRAIT_EXACT = 1 << 10,
