@@ -9,7 +9,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 from support.decoders import BOOL, FLOAT, Builder, decoder, info
+from support.paths import BUILD
 from support.rewriting import bits, open_session, rewrite, rewrite_files
+from support.shell import run
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 CASES = sorted(DATA.rglob("*.onnx"))
@@ -183,3 +185,22 @@ def test_a_body_may_repeat_no_name(tenstow, tmp_path, kinds):
     with pytest.raises(Exception, match=r"not unique|multiple times"):
         open_session(tmp_path / "model.onnx")
     assert '"w" is defined twice' in tenstow.refuses("inspect", tmp_path / "model.onnx")
+
+
+def test_a_loop_and_attributes_made_by_edits_run(tmp_path):
+    def parse(outputs, more):
+        return onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 20]>
+            g (float[n, 4] x) => (float[n, 4] y {outputs})
+            <float[4] w = {{1, -2, 3, 4}}, float[n, 4] scaled> {{
+                scaled = Mul(x, w)  y = Elu<alpha = 0.5>(scaled)  {more} }}""")
+
+    onnx.save(parse("", ""), tmp_path / "model.onnx")
+    run(BUILD / "tests" / "tool_loop", tmp_path / "model.onnx", tmp_path / "loop.onnx")
+    onnx.checker.check_model(tmp_path / "loop.onnx", full_check=True)
+    scan = onnx.load(tmp_path / "loop.onnx").graph.node[0]
+    assert [node.op_type for node in scan.attribute[1].g.node] == ["Mul", "Elu"]
+    steps = """a = Gelu<approximate = "tanh">(y)  b = LeakyRelu<alpha = 0.25>(a)  t = Transpose(b)
+        c = Constant<value_float = 1.5>()  d = Constant<value_float = 3.0>()  z = Sum(t, c, d)"""
+    feeds = {"x": np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)}
+    expected = bits(open_session(parse(", float[4, n] z", steps).SerializeToString()), feeds)
+    assert bits(open_session(tmp_path / "loop.onnx"), feeds) == expected
