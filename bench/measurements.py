@@ -4,11 +4,12 @@ Memory is sampled while nothing is timed. Times are taken in rounds, in which th
 turns in a rotating order, so that a busy moment slows them alike.
 """
 
-import shutil
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 from typing import Any, TypeVar
 
@@ -22,7 +23,8 @@ Setups = Mapping[str, Setup]
 Entrant = TypeVar("Entrant")
 
 PLAIN = "defaults"
-SAMPLED_RUNS = 3  # ONNX Runtime's defaults reach their peak in the second.
+SAMPLED_LOADS = 3  # What malloc keeps after loading ViT differs by 130 MiB between processes.
+SAMPLED_RUNS = 2  # ONNX Runtime's defaults reach their peak in the second.
 FILL_SECONDS, MOST_ROUNDS = 3, 15  # Short runs get more rounds than were asked for.
 TURN_TOKENS = 8
 
@@ -62,6 +64,22 @@ def timed_load(setup: Setup) -> Reply:
         return {"seconds": process.load()}
 
 
+def typical_load(stack: ExitStack, setups: Iterable[Setup]) -> tuple[Process, PeakWatch]:
+    """Loads each in a process of its own. `stack` gets the one with the median private peak."""
+    with ExitStack() as all_loaded:
+        loaded = []
+        for setup in setups:
+            owner = all_loaded.enter_context(ExitStack())
+            process = owner.enter_context(Process(setup))
+            with PeakWatch(process.pid) as watch:
+                process.load()
+            loaded.append((owner, process, watch))
+        loaded.sort(key=lambda each: each[2].peak())
+        owner, process, watch = loaded[len(loaded) // 2]
+        stack.enter_context(owner.pop_all())
+    return process, watch
+
+
 def next_turn(process: Process) -> Reply:
     """A decoder goes on with its sequence, and its time is that of one token."""
     return process.call("generate", TURN_TOKENS, True) if process.setup.decoder else process.run()
@@ -70,15 +88,15 @@ def next_turn(process: Process) -> Reply:
 def running(setups: Setups, rounds: int) -> dict[str, Figures]:
     """The peaks of loading and the first runs, and then the time of later ones."""
     loads = take_turns(setups, timed_load, 1)
-    processes, peaks, sampled = {}, {}, {}
+    processes, watches, sampled = {}, {}, {}
     with ExitStack() as stack:
         for name, setup in setups.items():
-            process = processes[name] = stack.enter_context(Process(setup))
-            with PeakWatch(process.pid) as watch:
-                process.load()
+            process, watch = typical_load(stack, [setup] * SAMPLED_LOADS)
+            with watch:
                 sampled[name] = [process.run() for _ in range(1 if setup.decoder else SAMPLED_RUNS)]
-            peaks[name] = watch.peak
+            processes[name], watches[name] = process, watch
         timed = take_turns(processes, next_turn, rounds, FILL_SECONDS)
+        peaks = {name: watch.peak() for name, watch in watches.items()}
     return {
         name: {
             **peaks[name]._asdict(),
@@ -92,25 +110,19 @@ def running(setups: Setups, rounds: int) -> dict[str, Figures]:
 
 def loading(plain: Setup, warm: Setup, rounds: int) -> dict[str, Figures]:
     """The time and the peaks of loading alone. The model's file is in the page cache."""
-    empty = replace(warm, folder=warm.folder.with_name("empty"))
-    setups = {PLAIN: plain, "warm cache": warm, "empty cache": empty}
-
-    def clear() -> None:
-        shutil.rmtree(empty.folder, ignore_errors=True)
-        empty.folder.mkdir(mode=0o700)
-
-    def load(setup: Setup) -> Reply:
-        clear()
-        return timed_load(setup)
-
-    loads, peaks, first = take_turns(setups, load, rounds), {}, {}
-    for name, setup in setups.items():
-        clear()
-        with Process(setup) as process:
-            with PeakWatch(process.pid) as watch:
-                process.load()
-            peaks[name], first[name] = watch.peak, [process.run()]
-    shutil.rmtree(empty.folder)
+    peaks, first = {}, {}
+    with tempfile.TemporaryDirectory(dir=warm.folder.parent) as scratch:
+        setups: dict[str, Callable[[], Setup]] = {
+            PLAIN: lambda: plain,
+            "warm cache": lambda: warm,
+            "empty cache": lambda: replace(warm, folder=Path(tempfile.mkdtemp(dir=scratch))),
+        }
+        loads = take_turns(setups, lambda setup: timed_load(setup()), rounds)
+        for name, setup in setups.items():
+            with ExitStack() as stack:
+                process, watch = typical_load(stack, (setup() for _ in range(SAMPLED_LOADS)))
+                page_cache.flush(Path(scratch))
+                peaks[name], first[name] = watch.peak(), [process.run()]
     return {
         name: {
             **peaks[name]._asdict(),

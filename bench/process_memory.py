@@ -48,29 +48,28 @@ def proportional_bytes(pid: int) -> int:
 
 
 class PeakWatch:
-    """Finds a process's peaks during a `with` block, above what it held at the start.
+    """Finds a process's peaks from now on, above what it holds now.
 
-    The kernel keeps a high-water mark for resident memory only, so a thread samples the rest.
-    That slows the process: time nothing meanwhile.
+    The kernel keeps a high-water mark for resident memory only, so a thread samples the rest during
+    each `with` block. That slows the process: time nothing meanwhile.
     """
 
     def __init__(self, pid: int) -> None:
         if not Path(f"/proc/{pid}/task/{pid}/children").exists():
             raise OSError("this kernel does not list a process's children (CONFIG_PROC_CHILDREN)")
-        self.pid, self.stopped = pid, False
-        self.thread = threading.Thread(target=self.sample_until_stopped)
+        Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets VmHWM.
+        self.pid = pid
+        self.baseline = self.highest = usage(family(pid))
 
     def __enter__(self) -> Self:
-        Path(f"/proc/{self.pid}/clear_refs").write_text("5")  # Resets VmHWM.
-        self.baseline = self.highest = usage(family(self.pid))
+        self.stopped = False
+        self.thread = threading.Thread(target=self.sample_until_stopped)
         self.thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.stopped = True
         self.thread.join()
-        self.record(usage(family(self.pid)))
-        self.record(Usage(0, read_bytes(self.pid).get(b"VmHWM", 0)))
 
     def record(self, sample: Usage) -> None:
         self.highest = Usage(*map(max, self.highest, sample))
@@ -82,6 +81,8 @@ class PeakWatch:
                 self.record(usage(pids))
                 time.sleep(SAMPLE_SECONDS)
 
-    @property
     def peak(self) -> Usage:
+        """Takes one more sample, so call it while the process lives."""
+        self.record(usage(family(self.pid)))
+        self.record(Usage(0, read_bytes(self.pid).get(b"VmHWM", 0)))
         return Usage(*(high - base for high, base in zip(self.highest, self.baseline, strict=True)))
