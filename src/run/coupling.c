@@ -15,14 +15,14 @@ typedef struct fact {
 
 static const fact lost = {false, UNKNOWN, UNKNOWN};
 
-typedef struct walk {
+typedef struct row_walk {
     const tsw_ir *ir;
     const tsw_graph *graph;
     fact *facts;
     bool *visited; // For each subgraph.
-} walk;
+} row_walk;
 
-static fact input(const walk *self, uint32_t op, uint32_t index) {
+static fact input(const row_walk *self, uint32_t op, uint32_t index) {
     uint32_t value = tsw_ir_input(self->ir, op, index);
     return value == TSW_NO_ID ? (fact){false, UNKNOWN, 0} : self->facts[value];
 }
@@ -34,7 +34,7 @@ static int64_t from_front(int64_t axis, fact x) {
 }
 
 // Whether the operator's axes include the row axis. With none given, it takes them all.
-static bool folds_rows(const walk *self, uint32_t op) {
+static bool folds_rows(const row_walk *self, uint32_t op) {
     fact x = input(self, op, 0);
     int64_t axes[TSW_MAX_RANK], count = tsw_ir_axes(self->ir, op, axes, TSW_MAX_RANK);
     for (int64_t i = 0; i < count && count <= TSW_MAX_RANK; i++)
@@ -48,7 +48,7 @@ static bool is_row_axis(fact x, int64_t axis, bool onward) {
     return x.axis != UNKNOWN && axis != UNKNOWN && (onward ? axis <= x.axis : axis == x.axis);
 }
 
-static bool works_across_rows(const walk *self, uint32_t op) {
+static bool works_across_rows(const row_walk *self, uint32_t op) {
     enum { ONE_AXIS_SOFTMAX_OPSET = 13 };
     const tsw_ir *ir = self->ir;
     fact x = input(self, op, 0);
@@ -68,7 +68,7 @@ static bool works_across_rows(const walk *self, uint32_t op) {
 }
 
 // How the operator mixes rows, or NULL if it is not known to.
-static const char *coupling(const walk *self, uint32_t op) {
+static const char *coupling(const row_walk *self, uint32_t op) {
     const tsw_ir *ir = self->ir;
     if (!input(self, op, 0).has_rows) return NULL;
     if (tsw_ir_has(ir, op, TRAIT_ONE_SCALE))
@@ -80,7 +80,7 @@ static const char *coupling(const walk *self, uint32_t op) {
     return works_across_rows(self, op) ? "works across rows" : NULL;
 }
 
-static fact after_broadcast(const walk *self, uint32_t op) {
+static fact after_broadcast(const row_walk *self, uint32_t op) {
     fact result = {false, UNKNOWN, 0};
     int from_back = UNKNOWN;
     for (uint32_t i = 0; i < self->graph->ops[op].inputs.count; i++) {
@@ -93,7 +93,7 @@ static fact after_broadcast(const walk *self, uint32_t op) {
     return result;
 }
 
-static fact after_transpose(const walk *self, uint32_t op) {
+static fact after_transpose(const row_walk *self, uint32_t op) {
     fact x = input(self, op, 0);
     int64_t order[TSW_MAX_RANK];
     int64_t count = tsw_ir_attribute_ints(self->ir, op, "perm", order, TSW_MAX_RANK);
@@ -103,7 +103,7 @@ static fact after_transpose(const walk *self, uint32_t op) {
 }
 
 // The row axis and rank of the first output, where they are simple to tell.
-static fact follow(const walk *self, uint32_t op) {
+static fact follow(const row_walk *self, uint32_t op) {
     const tsw_ir *ir = self->ir;
     fact x = input(self, op, 0), y = input(self, op, 1);
     switch (tsw_ir_operator(ir, op)->rule) {
@@ -132,18 +132,18 @@ static fact follow(const walk *self, uint32_t op) {
     }
 }
 
-static bool any_has_rows(const walk *self, tsw_ids values) {
+static bool any_has_rows(const row_walk *self, tsw_ids values) {
     for (uint32_t i = 0; i < values.count; i++)
         if (values.ids[i] != TSW_NO_ID && self->facts[values.ids[i]].has_rows) return true;
     return false;
 }
 
-static void mark(const walk *self, tsw_ids values) {
+static void mark(const row_walk *self, tsw_ids values) {
     for (uint32_t i = 0; i < values.count; i++)
         if (values.ids[i] != TSW_NO_ID) self->facts[values.ids[i]].has_rows = true;
 }
 
-static tsw_status visit(const walk *self, uint32_t subgraph, int depth, tsw_error *error) {
+static tsw_status visit(const row_walk *self, uint32_t subgraph, int depth, tsw_error *error) {
     const tsw_subgraph *body = &self->graph->subgraphs[subgraph];
     if (self->visited[subgraph]) return TSW_OK;
     if (depth > MAX_DEPTH)
@@ -174,8 +174,8 @@ static tsw_status visit(const walk *self, uint32_t subgraph, int depth, tsw_erro
 tsw_status tsw_coupling_check(const tsw_onnx *onnx, tsw_ids inputs, const tsw_allocator *allocator,
                               tsw_error *error) {
     const tsw_graph *graph = tsw_onnx_graph(onnx);
-    walk self = {&onnx->ir, graph, TSW_NEW(allocator, fact, graph->value_count),
-                 TSW_NEW(allocator, bool, graph->subgraph_count)};
+    row_walk self = {&onnx->ir, graph, TSW_NEW(allocator, fact, graph->value_count),
+                     TSW_NEW(allocator, bool, graph->subgraph_count)};
     tsw_status status = self.facts && self.visited ? TSW_OK : tsw_no_memory(error);
     if (status == TSW_OK) {
         for (uint32_t i = 0; i < graph->value_count; i++)

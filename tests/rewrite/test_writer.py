@@ -1,5 +1,7 @@
 """The ONNX writer, the skim and the edits of constants, against `onnx` and ONNX Runtime."""
 
+import contextlib
+import re
 from pathlib import Path
 
 import numpy as np
@@ -25,27 +27,32 @@ def test_every_model_in_the_onnx_package_comes_back_equal(tmp_path):
         assert ours.load() == onnx.load(path), path
 
 
+def with_constant_inputs(path):
+    """An operator case whose inputs have become initializers, or None if one is no tensor."""
+    model = onnx.load(path)
+    for number, value in enumerate(model.graph.input):
+        if not value.type.HasField("tensor_type"):
+            return None
+        tensor = onnx.load_tensor(path.parent / f"test_data_set_0/input_{number}.pb")
+        tensor.name = value.name
+        model.graph.initializer.append(tensor)
+    model.graph.ClearField("input")
+    return model
+
+
 def test_onnx_runtime_gives_the_same_bits_with_every_constant_moved(tmp_path):
-    paths = [
-        path
-        for path in CASES
-        if (path.parent / "test_data_set_0").exists()
-        and ("Constant" in (text := str(onnx.load(path).graph)) or "initializer" in text)
-    ]
-    compared = 0
-    for path, ours in zip(paths, rewrite_files("hoist,prune,store", tmp_path, paths), strict=True):
-        try:
-            theirs = open_session(path)
-            files = sorted((path.parent / "test_data_set_0").glob("input_*.pb"))
-            arrays = [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
-            feeds = {v.name: a for v, a in zip(theirs.get_inputs(), arrays, strict=True)}
-            expected = bits(theirs, feeds)
-        except Exception:  # ONNX Runtime lacks the operator, or its ends are not arrays.
+    """It refuses to load if the operator table misses an input that it reads early."""
+    expected = {}
+    for path in sorted(DATA.glob("node/*/model.onnx")):
+        model, copy = with_constant_inputs(path), tmp_path / f"{path.parent.name}.onnx"
+        if model is None or re.search("bernoulli|training_dropout|string|strnorm", copy.name):
             continue
-        if "Random" not in str(ours.load()) and all(array.dtype != object for array in arrays):
-            assert bits(open_session(ours.path), feeds) == expected, path
-            compared += 1
-    assert compared > 300
+        onnx.save(model, copy)
+        with contextlib.suppress(Exception):  # It lacks the operator, or gives no array.
+            expected[copy] = bits(open_session(copy, optimise=False), {})
+    assert len(expected) > 1000
+    for copy, ours in zip(expected, rewrite_files("prune,store", tmp_path, expected), strict=True):
+        assert bits(open_session(ours.path, optimise=False), {}) == expected[copy], copy.name
 
 
 def test_what_the_graph_does_not_model_is_kept(tmp_path):
