@@ -12,6 +12,7 @@ dependencies:
   - pkg-config
   - git
   - jansson>=2.14
+  - xxhash>=0.8
   - dlpack>=1.0
   - onnxruntime-cpp=1.24.2=*cpu*
   - ocl-icd

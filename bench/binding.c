@@ -54,7 +54,7 @@ static tsw_status set_shape(tsw_engine *engine, uint32_t index, const tsw_shape 
     return TSW_OK;
 }
 
-static const tsw_engine_ops ops = {tensor_count, describe, set_address, set_shape, 0, 0, 0};
+static const tsw_engine_ops ops = {tensor_count, describe, set_address, .set_shape = set_shape};
 static tsw_engine engine = {.ops = &ops};
 
 // The peer's specs: each dimension is fixed, or a member of an array that has the page count too.

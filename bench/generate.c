@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "engines/onnxruntime_library.h"
+#include "engines/onnxruntime/library.h"
 #include "system/clock.h"
 #include "tenstow/generate.h"
 #include "tenstow/npy.h"

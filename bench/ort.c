@@ -13,7 +13,7 @@
 
 #include "base/error.h"
 #include "base/names.h"
-#include "engines/onnxruntime_library.h"
+#include "engines/onnxruntime/library.h"
 #include "system/clock.h"
 #include "tenstow/npy.h"
 #include "tenstow/runner.h"

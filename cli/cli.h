@@ -10,7 +10,7 @@ enum { CLI_DONE = 0, CLI_NO_FIT = 1, CLI_BAD_INPUT = 2 };
 
 // Strings from the command line, which last as long as the process.
 typedef struct cli_list {
-    const char **items;
+    const char **items; // Ends in NULL, if there are any.
     size_t count;
 } cli_list;
 
@@ -35,6 +35,7 @@ typedef struct cli_option {
 typedef struct cli_usage {
     const char *name;
     const char *operands; // "FILE". If it has " -- ", the command also takes a command line.
+                          // It may be left out if it is in brackets.
     const char *about;
     const char *example;
     const cli_option *options; // Ends with an all-zero entry. --help and --json are added.
@@ -80,6 +81,8 @@ int cli_plan(int argc, char **argv);
 int cli_verify(int argc, char **argv);
 int cli_run(int argc, char **argv);
 int cli_generate(int argc, char **argv);
+int cli_prepare(int argc, char **argv);
+int cli_cache(int argc, char **argv);
 int cli_fit(int argc, char **argv);
 int cli_advise(int argc, char **argv);
 

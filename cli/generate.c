@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
+#include "model.h"
 #include "tenstow/generate.h"
 #include "tenstow/npy.h"
 #include "tenstow/units.h"
@@ -17,12 +17,11 @@ typedef struct given_input {
 
 typedef struct generate_request {
     cli_arguments arguments;
-    cli_list input_pairs, stop_texts, state_pairs;
-    tsw_runner_options open;
+    cli_list input_pairs, stop_texts;
+    cli_model model;
     tsw_generate_options options;
 
     given_input *inputs, *prompt_input;
-    const char **state;
     int64_t *stop_ids, *prompt;
     size_t prompt_count;
     tsw_generator *generator;
@@ -44,13 +43,11 @@ static void parse(int argc, char **argv, generate_request *r) {
          "the prompt as input_ids, and any input that is not built from it"},
         {"max-new-tokens", CLI_COUNT, &r->options.max_new_tokens, "N", "stop after N tokens"},
         {"stop", CLI_LIST, &r->stop_texts, "ID", "stop after this token"},
-        {"threads", CLI_COUNT, &r->open.threads, "N", "threads within an operator"},
         {"budget", CLI_BYTES, &r->options.budget_bytes, "BYTES", "for the arena and the state"},
         {"chunk", CLI_COUNT, &r->options.chunk_tokens, "N",
          "feed the prompt N tokens at a time, even if that may change the results"},
-        {"state", CLI_LIST, &r->state_pairs, "OUTPUT=INPUT", "a state pair with unusual names"},
-        {"copy-weights", CLI_FLAG, &r->open.copy_weights, NULL,
-         "copy the weights, rather than map them from their file"},
+        {"state", CLI_LIST, &r->model.state, "OUTPUT=INPUT", "a state pair with unusual names"},
+        CLI_MODEL_OPTIONS(r->model),
         {0},
     };
     const cli_usage usage = {
@@ -61,9 +58,8 @@ static void parse(int argc, char **argv, generate_request *r) {
     r->arguments = cli_parse(&usage, argc, argv);
     r->inputs = calloc(r->input_pairs.count + 1, sizeof *r->inputs);
     r->stop_ids = calloc(r->stop_texts.count + 1, sizeof *r->stop_ids);
-    r->state = calloc(r->state_pairs.count + 1, sizeof *r->state);
     r->tokens = json_array();
-    if (!r->inputs || !r->stop_ids || !r->state || !r->tokens) exit(cli_fail("out of memory"));
+    if (!r->inputs || !r->stop_ids || !r->tokens) exit(cli_fail("out of memory"));
 
     for (size_t i = 0; i < r->input_pairs.count; i++) {
         given_input *input = &r->inputs[i];
@@ -77,8 +73,6 @@ static void parse(int argc, char **argv, generate_request *r) {
     if (!r->options.max_new_tokens) exit(cli_fail("generate needs --max-new-tokens N"));
     for (size_t i = 0; i < r->stop_texts.count; i++)
         r->stop_ids[i] = parse_id(r->stop_texts.items[i]);
-    for (size_t i = 0; i < r->state_pairs.count; i++) r->state[i] = r->state_pairs.items[i];
-    r->open.state = r->state;
     r->options.stop_ids = r->stop_ids;
     r->options.stop_count = r->stop_texts.count;
 }
@@ -142,6 +136,7 @@ static int print_result(generate_request *r) {
             stats->decode_seconds, "chunk_tokens", (json_int_t)stats->chunk_tokens, "why_whole",
             stats->why_whole ? cli_json_text(stats->why_whole) : NULL, "peak_rss_bytes",
             (json_int_t)tsw_process_peak_bytes());
+        json_object_set_new(object, "weights", cli_json_weights(r->model.model));
         if (stats->needed_bytes)
             json_object_set_new(object, "needed_bytes",
                                 json_integer((json_int_t)stats->needed_bytes));
@@ -154,6 +149,7 @@ static int print_result(generate_request *r) {
             stats->prompt_seconds, tsw_count_label(stats->chunk_tokens).text);
     if (stats->why_whole) cli_row("not in chunks", "%s", stats->why_whole);
     cli_row("new tokens", "%s, at %.1f a second", tsw_count_label(stats->new_tokens).text, rate);
+    cli_rows_weights(r->model.model);
     cli_row_bytes("state", stats->state_bytes);
     cli_row_bytes("arena", stats->arena_bytes);
     cli_row_bytes("peak of the process", tsw_process_peak_bytes());
@@ -164,8 +160,13 @@ static int generate(generate_request *r) {
     tsw_error error;
     if (read_prompt(r, &error)) return cli_report(&error);
     cli_progress("loading");
-    if (tsw_generator_open(r->arguments.file, &r->open, &r->generator, &error))
+    r->model.options.keep_state = r->model.options.last_logits = true;
+    if (tsw_model_open(r->arguments.file, cli_model_options(&r->model), &r->model.model, &error))
         return cli_report(&error);
+    if (tsw_generator_create(r->model.model, NULL, &r->generator, &error)) {
+        tsw_error_prefix(&error, error.status, "%s", r->arguments.file);
+        return cli_report(&error);
+    }
     for (size_t i = 0; i < r->input_pairs.count; i++)
         if (&r->inputs[i] != r->prompt_input &&
             set_input(tsw_generator_runner(r->generator), &r->inputs[i], &error))
@@ -194,7 +195,7 @@ int cli_generate(int argc, char **argv) {
     }
     json_decref(r.tokens);
     free(r.inputs);
-    free(r.state);
+    tsw_model_destroy(r.model.model);
     free(r.stop_ids);
     free(r.prompt);
     return exit_status;

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli.h"
@@ -16,6 +17,8 @@ static const struct {
     {"verify", cli_verify, "Check a plan from any tool"},
     {"run", cli_run, "Run an ONNX model out of one planned arena"},
     {"generate", cli_generate, "Generate tokens with an ONNX decoder"},
+    {"prepare", cli_prepare, "Optimise and pack an ONNX model into the cache, ahead of time"},
+    {"cache", cli_cache, "List or clear the prepared models"},
     {"fit", cli_fit, "Rewrite a TFLite model to need less RAM on a microcontroller"},
     {"advise", cli_advise, "Let an ONNX policy make a compiler's decisions"},
 };
@@ -58,6 +61,9 @@ static void do_nothing(int number) { (void)number; }
 
 int main(int argc, char **argv) {
     (void)signal(SIGXFSZ, do_nothing); // A file size limit then fails the write, with a message.
+    // From 1.30, ONNX Runtime reports its use to its maker unless this is set. A user's choice
+    // stays.
+    (void)setenv("ORT_DISABLE_TELEMETRY", "1", 0);
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))
         return cli_fail("standard output: %s", strerror(errno));

@@ -39,7 +39,7 @@ static bool read_integer(const char *text, int64_t min, int64_t max, int64_t *ou
 // Lists and the copies that cli_split makes last until the process ends.
 static void *allocate_for_good(size_t bytes) {
     static void *volatile last; // Keeps them reachable, for leak checkers.
-    void **block = malloc(sizeof last + bytes);
+    void **block = calloc(1, sizeof last + bytes);
     if (!block) exit(cli_fail("out of memory"));
     *block = last;
     last = block;
@@ -128,7 +128,7 @@ cli_arguments cli_parse(const cli_usage *usage, int argc, char **argv) {
     bool takes_command = strstr(usage->operands, " -- ");
     if (takes_command) arguments.command = argv + optind;
     while (!takes_command && optind < argc) add_operand(usage, &arguments, argv[optind++]);
-    if (!arguments.file || (takes_command && optind == argc))
+    if ((!arguments.file && *usage->operands != '[') || (takes_command && optind == argc))
         exit(cli_fail("%s needs %s; see tenstow %s --help", usage->name, usage->operands,
                       usage->name));
     return arguments;

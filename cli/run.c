@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "cli.h"
+#include "model.h"
 #include "tenstow/format.h"
 #include "tenstow/npy.h"
 #include "tenstow/state.h"
@@ -24,7 +24,8 @@ typedef struct saved_output {
 
 typedef struct run_request {
     cli_arguments arguments;
-    cli_list input_pairs, dim_pairs, state_pairs;
+    cli_list input_pairs, dim_pairs;
+    cli_model model;
     const char *folder;
     uint32_t repeat, seed;
     tsw_runner_options options;
@@ -32,7 +33,6 @@ typedef struct run_request {
     tsw_runner *runner;
     given_input *inputs;
     tsw_extent *extents;
-    const char **state;
     const uint32_t *output_ids;
     uint32_t output_count;
     saved_output *outputs;
@@ -47,12 +47,12 @@ static void parse(int argc, char **argv, run_request *r) {
         {"seed", CLI_COUNT, &r->seed, "N", "other seeded data"},
         {"output-dir", CLI_TEXT, &r->folder, "DIR", "write each output there as NAME.npy"},
         {"repeat", CLI_COUNT, &r->repeat, "N", "run N times; the first is recorded and planned"},
-        {"threads", CLI_COUNT, &r->options.threads, "N", "threads within an operator"},
         {"split", CLI_TEXT, &r->options.split, "DIM", "run in slices of this outer dimension"},
         {"budget", CLI_BYTES, &r->options.budget_bytes, "BYTES", "for the arena and the outputs"},
-        {"state", CLI_LIST, &r->state_pairs, "OUTPUT=INPUT", "carry state from repeat to repeat"},
-        {"copy-weights", CLI_FLAG, &r->options.copy_weights, NULL,
-         "copy the weights, rather than map them from their file"},
+        {"state", CLI_LIST, &r->model.state, "OUTPUT=INPUT", "carry state from repeat to repeat"},
+        {"keep-state", CLI_FLAG, &r->model.options.keep_state, NULL,
+         "carry the pairs with the usual names too, such as a KV cache"},
+        CLI_MODEL_OPTIONS(r->model),
         {0},
     };
     const cli_usage usage = {
@@ -61,9 +61,8 @@ static void parse(int argc, char **argv, run_request *r) {
     r->arguments = cli_parse(&usage, argc, argv);
     r->inputs = calloc(r->input_pairs.count + 1, sizeof *r->inputs);
     r->extents = calloc(r->dim_pairs.count + 1, sizeof *r->extents);
-    r->state = calloc(r->state_pairs.count + 1, sizeof *r->state);
     r->seconds = calloc(r->repeat, sizeof *r->seconds);
-    if (!r->inputs || !r->extents || !r->state || !r->seconds) exit(cli_fail("out of memory"));
+    if (!r->inputs || !r->extents || !r->seconds) exit(cli_fail("out of memory"));
 
     for (size_t i = 0; i < r->input_pairs.count; i++) {
         r->inputs[i].name = cli_split("--input", r->input_pairs.items[i], &r->inputs[i].path);
@@ -76,8 +75,6 @@ static void parse(int argc, char **argv, run_request *r) {
         r->extents[i].name = cli_split("--dim", r->dim_pairs.items[i], &text);
         r->extents[i].value = cli_extent(r->extents[i].name, text);
     }
-    for (size_t i = 0; i < r->state_pairs.count; i++) r->state[i] = r->state_pairs.items[i];
-    r->options.state = r->state;
 }
 
 static tsw_status read_input(tsw_runner *runner, given_input *input, tsw_error *error) {
@@ -106,8 +103,7 @@ static tsw_status set_inputs(run_request *r, tsw_error *error) {
 
     // State starts from its file if it has one, and otherwise from zeros.
     const tsw_registry *registry = tsw_runner_registry(r->runner);
-    for (uint32_t id = 0; !status && r->state_pairs.count && id < tsw_registry_count(registry);
-         id++) {
+    for (uint32_t id = 0; !status && id < tsw_registry_count(registry); id++) {
         const tsw_tensor *start = tsw_runner_input_at(r->runner, id);
         if (!start || tsw_registry_state_partner(registry, id) == TSW_NO_ID) continue;
         for (size_t i = 0; !status && i < r->input_pairs.count; i++)
@@ -191,6 +187,13 @@ static double median(double *values, uint32_t count) {
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+static uint64_t output_bytes(const run_request *r) {
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < r->output_count; i++)
+        bytes += tsw_tensor_bytes(tsw_runner_output_at(r->runner, r->output_ids[i]));
+    return bytes;
+}
+
 static int print_json(const run_request *r, double first_seconds, double seconds) {
     const tsw_runner_stats *stats = tsw_runner_get_stats(r->runner);
     json_t *outputs = json_array();
@@ -206,6 +209,10 @@ static int print_json(const run_request *r, double first_seconds, double seconds
         (json_int_t)stats->outside_bytes, "unplanned_allocations",
         (json_int_t)stats->unplanned_allocations, "run_seconds", seconds, "first_run_seconds",
         first_seconds, "peak_rss_bytes", (json_int_t)tsw_process_peak_bytes(), "outputs", outputs);
+    json_object_update_new(
+        object, json_pack("{so sI sI}", "weights", cli_json_weights(r->model.model), "state_bytes",
+                          (json_int_t)tsw_state_bytes(tsw_runner_state(r->runner)), "output_bytes",
+                          (json_int_t)output_bytes(r)));
     if (stats->slice_rows)
         json_object_set_new(object, "slice_rows", json_integer((json_int_t)stats->slice_rows));
     if (stats->needed_bytes)
@@ -225,9 +232,13 @@ static int print_result(const run_request *r) {
     }
     if (stats->slice_rows)
         cli_row("rows in a slice", "%s", tsw_count_label(stats->slice_rows).text);
+    cli_rows_weights(r->model.model);
     cli_row_bytes("arena", stats->arena_bytes);
     cli_row_bytes("lower bound", stats->lower_bound_bytes);
-    if (stats->outside_bytes) cli_row_bytes("outputs outside it", stats->outside_bytes);
+    if (tsw_runner_state(r->runner))
+        cli_row_bytes("state", tsw_state_bytes(tsw_runner_state(r->runner)));
+    cli_row_bytes("all outputs", output_bytes(r));
+    if (stats->outside_bytes) cli_row_bytes("outside the arena", stats->outside_bytes);
     cli_row("unplanned allocations", "%s%s", tsw_count_label(stats->unplanned_allocations).text,
             r->repeat == 1 ? ", since the first run is recorded; try --repeat 2" : "");
     cli_row("time", "%.3f ms%s", seconds * 1e3, r->repeat > 1 ? ", the median" : "");
@@ -238,8 +249,12 @@ static int print_result(const run_request *r) {
 static int run(run_request *r) {
     tsw_error error;
     cli_progress("loading");
-    if (tsw_runner_open(r->arguments.file, &r->options, &r->runner, &error))
+    if (tsw_model_open(r->arguments.file, cli_model_options(&r->model), &r->model.model, &error))
         return cli_report(&error);
+    if (tsw_runner_create(r->model.model, &r->options, &r->runner, &error)) {
+        tsw_error_prefix(&error, error.status, "%s", r->arguments.file);
+        return cli_report(&error);
+    }
     name_outputs(r);
     if (set_inputs(r, &error)) {
         bool lacks_extent = strstr(error.message, "no extent was given");
@@ -269,7 +284,7 @@ int cli_run(int argc, char **argv) {
     }
     free(r.inputs);
     free(r.extents);
-    free(r.state);
+    tsw_model_destroy(r.model.model);
     free(r.outputs);
     free(r.seconds);
     return exit_status;

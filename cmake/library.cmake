@@ -9,7 +9,7 @@ if(TENSTOW_FORMATS)
   list(APPEND tenstow_layers formats rewrite report fit)
 endif()
 if(TENSTOW_ONNXRUNTIME)
-  list(APPEND tenstow_layers engines model run runner generate advise workload)
+  list(APPEND tenstow_layers weights engines model run state runner generate advise workload)
 endif()
 
 list(TRANSFORM tenstow_layers REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)

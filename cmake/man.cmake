@@ -31,4 +31,13 @@ file(WRITE ${PAGE} "${page}.SH ENVIRONMENT
 .TP
 .B TENSTOW_ONNXRUNTIME
 The path of ONNX Runtime's shared library, if the system's search should not be used.
+.TP
+.B TENSTOW_CACHE
+The folder of prepared models. By default it is tenstow in your cache folder.
+.TP
+.B TENSTOW_CACHE_LIMIT
+The most that this folder may hold. By default it is 32GiB.
+.TP
+.B ORT_DISABLE_TELEMETRY
+Set to 1 unless you have set it, so that ONNX Runtime sends nothing to its maker.
 ")

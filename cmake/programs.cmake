@@ -24,7 +24,8 @@ function(tenstow_add_test target)
   target_link_libraries(${target} PRIVATE ${CMOCKA_LIBRARY})
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${target} COMMAND ${target})
-  set_tests_properties(${target} PROPERTIES TIMEOUT 600)
+  set_tests_properties(${target} PROPERTIES TIMEOUT 600 ENVIRONMENT
+                       "ORT_DISABLE_TELEMETRY=1;TENSTOW_CACHE=${PROJECT_BINARY_DIR}/tests/cache")
 endfunction()
 
 foreach(layer ${tenstow_layers})

@@ -1,7 +1,6 @@
 // The reader, and everything that a runner works out from a graph before an engine sees it.
 #include "fuzz.h"
 #include "generate/generator.h"
-#include "runner/state_hooks.h"
 
 static void check_reads(const tsw_onnx *onnx, const tsw_subgraph *body, uint32_t op,
                         tsw_ids reads) {
@@ -41,11 +40,12 @@ static void check_stub(const tsw_onnx *onnx) {
 static void analyse(const tsw_onnx *onnx) {
     tsw_registry *registry;
     if (tsw_onnx_registry(onnx, &registry, NULL)) return;
-    tsw_state *state;
-    FUZZ_CHECK(!tsw_state_create(registry, onnx, NULL, NULL, &state, NULL));
+    tsw_pairs pairs;
+    FUZZ_CHECK(!tsw_pairs_find(registry, onnx, NULL, true, NULL, &pairs, NULL));
     tsw_generator generator = {0};
-    (void)tsw_generator_describe(&generator, registry, onnx, NULL);
-    tsw_state_destroy(state);
+    if (!tsw_generator_describe(&generator, registry, NULL))
+        FUZZ_CHECK(!tsw_chunks_study(onnx, registry, NULL, &generator.objection, NULL));
+    tsw_free(NULL, pairs.pairs);
     tsw_registry_destroy(registry);
 }
 

@@ -10,6 +10,25 @@ import pytest
 
 from support.paths import BUILD, CORPUS
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_of_the_tests(tmp_path_factory):
+    """Keeps prepared models out of the user's own cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    os.environ["TENSTOW_CACHE"] = str(folder)
+    os.environ.pop("TENSTOW_CACHE_LIMIT", None)
+    yield
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache for this test's processes. The folder does not exist yet."""
+    monkeypatch.setenv("TENSTOW_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
 
 class Command:
     """The built `tenstow` command."""

@@ -15,6 +15,11 @@ typedef struct tsw_binding tsw_binding;
 TSW_API tsw_status tsw_binding_create(const tsw_registry *registry, const tsw_map *map,
                                       tsw_engine *engine, tsw_binding **out_binding,
                                       tsw_error *error);
+// The same, told how long `engine->ops` is. The macro below passes that.
+TSW_API tsw_status tsw_binding_create_sized(size_t ops_size, const tsw_registry *registry,
+                                            const tsw_map *map, tsw_engine *engine,
+                                            tsw_binding **out_binding, tsw_error *error);
+#define tsw_binding_create(...) tsw_binding_create_sized(sizeof(tsw_engine_ops), __VA_ARGS__)
 TSW_API void tsw_binding_destroy(tsw_binding *binding); // Accepts NULL.
 
 // Checks symbols, dtype, shape, device, capacity and alignment for every tensor, and touches the
@@ -23,7 +28,7 @@ TSW_API void tsw_binding_destroy(tsw_binding *binding); // Accepts NULL.
 // dimension that is not fixed if `values` is NULL, a tensor keeps its own extent.
 //
 // It never allocates, looks up names only when the map has gained some, and sends only what
-// changed. After any failure the next call sends everything.
+// changed, followed by a commit. After any failure the next call sends everything.
 TSW_API tsw_status tsw_binding_bind(tsw_binding *binding, const int64_t *values, tsw_error *error);
 
 // Makes the next call send everything. Use it after anything else has set the engine's tensors.

@@ -40,6 +40,14 @@ typedef struct tsw_engine_ops {
     // Optional. A view of an output with its true shape, valid until the next run.
     tsw_status (*output)(tsw_engine *engine, uint32_t index, tsw_tensor *out_view,
                          tsw_error *error);
+    // Optional. Follows each round of addresses and shapes in which any changed.
+    tsw_status (*commit)(tsw_engine *engine, tsw_error *error);
+    // Optional. Frees the outputs that the last run allocated, and forgets any `cancel`.
+    void (*reset)(tsw_engine *engine);
+    // Optional, and for any thread. Makes the run that is in progress, or that follows the last
+    // `reset`, return TSW_ERR_CANCELLED as soon as it can.
+    void (*cancel)(tsw_engine *engine);
+    void (*destroy)(tsw_engine *engine); // For an engine that a program made: see loader.h.
 } tsw_engine_ops;
 
 // Put this first in a struct of your own to make an engine.

@@ -49,9 +49,12 @@ typedef struct tsw_generate_stats {
 } tsw_generate_stats;
 
 // Opens a model with the input "input_ids" and the output "logits". `options` may be NULL. Its
-// `last_logits` is turned on, and its `split` and `budget_bytes` must be zero.
+// `last_logits` and `keep_state` are turned on, and its `split` and `budget_bytes` must be zero.
 TSW_API tsw_status tsw_generator_open(const char *path, const tsw_runner_options *options,
                                       tsw_generator **out_generator, tsw_error *error);
+// One more generator on an open model, which needs `keep_state` and gains from `last_logits`.
+TSW_API tsw_status tsw_generator_create(tsw_model *model, const tsw_runner_options *options,
+                                        tsw_generator **out_generator, tsw_error *error);
 TSW_API void tsw_generator_destroy(tsw_generator *generator); // Accepts NULL.
 
 // Borrowed: to reach the state, to cancel from another thread, or to set inputs such as an
@@ -75,6 +78,11 @@ TSW_SIZED(tsw_generate, tsw_generate_options,
            const tsw_generate_options *options, tsw_error *error),
           (generator, prompt, count, options, error))
 #define tsw_generate tsw_generate_sized
+TSW_SIZED(tsw_generator_create, tsw_runner_options,
+          (tsw_model * model, const tsw_runner_options *options, tsw_generator **out_generator,
+           tsw_error *error),
+          (model, options, out_generator, error))
+#define tsw_generator_create tsw_generator_create_sized
 
 TSW_END_DECLS
 #endif

@@ -1,5 +1,5 @@
-// ONNX Runtime's CPU provider as an engine, for use with a binding of your own. tsw_runner is
-// built on it, and is what most programs want.
+// ONNX Runtime's CPU provider as an engine, for use with a binding of your own. Most programs
+// want a runner instead.
 #ifndef TENSTOW_ONNXRUNTIME_H
 #define TENSTOW_ONNXRUNTIME_H
 
@@ -15,9 +15,7 @@ typedef struct tsw_ort_options {
     // that the system's library search.
     const char *library;
     const tsw_allocator *allocator;
-    // By default the weights of a model with 1 MiB of them stay in the mapped file, and once that
-    // is changed in place every run fails with TSW_ERR_IO.
-    bool copy_weights;
+    bool copy_weights; // See tsw_model_options.
 } tsw_ort_options;
 
 // The engine's tensors are the model's inputs, then its inputs with defaults, then its outputs.

@@ -5,23 +5,23 @@
 #ifndef TENSTOW_RUNNER_H
 #define TENSTOW_RUNNER_H
 
+#include "tenstow/model.h"
 #include "tenstow/problem.h"
-#include "tenstow/registry.h"
-#include "tenstow/tensor.h"
+#include "tenstow/process.h"
+#include "tenstow/run.h"
 
 TSW_BEGIN_DECLS
 
 // Use a runner from one thread at a time: setting an input, running or taking an output while
-// another thread does is TSW_ERR_BUSY. Separate runners may run in parallel.
+// another thread does is TSW_ERR_BUSY. Separate runners may run in parallel, even on one model.
 typedef struct tsw_runner tsw_runner;
 
 // Zero means the default in every field. Nothing is borrowed past the call but `context`.
 typedef struct tsw_runner_options {
     uint32_t struct_size;
-    uint32_t threads;    // Within an operator. Default: one for each core.
-    const char *library; // The path of ONNX Runtime's shared library: see tsw_ort_options.
-    // By default large blocks are whole pages from the system, and the rest comes from malloc.
-    const tsw_allocator *allocator;
+    uint32_t threads;               // See tsw_model_options.
+    const char *library;            // See tsw_model_options.
+    const tsw_allocator *allocator; // See tsw_model_options. Default: the model's.
 
     // Run in slices of this dimension, which must be the outer one of the inputs that have it.
     // "batch" also stands for an outer dimension of another name, or of none. A model whose graph
@@ -36,32 +36,28 @@ typedef struct tsw_runner_options {
     // keeps the allocator of the first.
     tsw_runner *share_arena;
 
-    // Pairs beyond those with the usual names, as "OUTPUT=INPUT", ending in NULL. See state.h.
-    const char *const *state;
+    const char *const *state; // See tsw_model_options.
 
-    // Called on the running thread, between operators, about every 50 ms. Return false to stop the
-    // run with TSW_ERR_CANCELLED.
+    // Called during a run, on the thread that asked for it, about every 50 ms. Return false to stop
+    // the run before its next operator, with TSW_ERR_CANCELLED.
     bool (*keep_going)(void *context);
     void *context;
 
-    bool copy_weights; // See tsw_ort_options.
-    bool last_logits;  // See tsw_onnx_stub_options.
+    // For these four, see tsw_model_options.
+    bool copy_weights, last_logits;
+    uint64_t weight_budget_bytes;
+    bool keep_state;
 } tsw_runner_options;
 
-typedef struct tsw_runner_stats {
-    uint64_t arena_bytes;           // Of the latest plan.
-    uint64_t lower_bound_bytes;     // The most bytes alive at once in that plan.
-    uint64_t unplanned_allocations; // In the last run.
-    uint64_t outside_bytes;         // Of the last run's outputs that lie outside the arena.
-    uint64_t plans;                 // Made so far.
-    uint64_t slice_rows;            // In the last run's slices. Zero without `split`.
-    uint64_t needed_bytes;          // With `split` or a budget: the least budget for the last run.
-} tsw_runner_stats;
-
-// `options` may be NULL.
+// Opens a model and gives it one runner. `options` may be NULL.
 TSW_API tsw_status tsw_runner_open(const char *path, const tsw_runner_options *options,
                                    tsw_runner **out_runner, tsw_error *error);
+// One more runner on an open model, from any thread. The options that concern a model must be zero.
+TSW_API tsw_status tsw_runner_create(tsw_model *model, const tsw_runner_options *options,
+                                     tsw_runner **out_runner, tsw_error *error);
 TSW_API void tsw_runner_destroy(tsw_runner *runner); // Accepts NULL.
+
+TSW_API tsw_model *tsw_runner_model(const tsw_runner *runner); // Borrowed.
 
 // The model's inputs and outputs. Borrowed. Its ids are the ones that the calls below take.
 TSW_API const tsw_registry *tsw_runner_registry(const tsw_runner *runner);
@@ -77,12 +73,6 @@ TSW_API tsw_status tsw_runner_set_input_at(tsw_runner *runner, uint32_t id,
                                            const tsw_tensor *tensor, tsw_error *error);
 TSW_API const tsw_tensor *tsw_runner_input_at(const tsw_runner *runner, uint32_t id); // Or NULL.
 
-// A dimension's name and extent. "INPUT:AXIS" names a dimension that has no name.
-typedef struct tsw_extent {
-    const char *name;
-    int64_t value;
-} tsw_extent;
-
 // Gives data that depends only on `seed` to every input that is not set, state included. Shapes
 // come from `extents` and from the inputs that are set; the message lists whatever is still
 // missing. Floats lie in [-1, 1), masks are 1, and other integers of 32 bits or more are 0 or 1,
@@ -96,7 +86,7 @@ TSW_API tsw_status tsw_runner_run(tsw_runner *runner, tsw_error *error);
 TSW_API void tsw_runner_cancel(tsw_runner *runner);
 
 // An output of the last run, borrowed until the next. NULL if there is no such output, or if that
-// run failed.
+// run failed. A reset of the state takes with it those of its outputs that have not been asked for.
 TSW_API const tsw_tensor *tsw_runner_output(const tsw_runner *runner, const char *name);
 TSW_API const tsw_tensor *tsw_runner_output_at(const tsw_runner *runner, uint32_t id);
 
@@ -114,14 +104,16 @@ TSW_API tsw_problem tsw_runner_problem(const tsw_runner *runner, const uint64_t 
 // Drops the plan and gives the arena back, so that the next run is planned for its shapes alone.
 TSW_API void tsw_runner_forget_plan(tsw_runner *runner);
 
-// The most memory that this process has had resident, as the system counts it.
-TSW_API uint64_t tsw_process_peak_bytes(void);
-
 TSW_SIZED(tsw_runner_open, tsw_runner_options,
           (const char *path, const tsw_runner_options *options, tsw_runner **out_runner,
            tsw_error *error),
           (path, options, out_runner, error))
 #define tsw_runner_open tsw_runner_open_sized
+TSW_SIZED(tsw_runner_create, tsw_runner_options,
+          (tsw_model * model, const tsw_runner_options *options, tsw_runner **out_runner,
+           tsw_error *error),
+          (model, options, out_runner, error))
+#define tsw_runner_create tsw_runner_create_sized
 
 TSW_END_DECLS
 #endif

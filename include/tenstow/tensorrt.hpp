@@ -235,7 +235,8 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
     }
 
     static constexpr tsw_engine_ops table = {tensor_count, describe, set_address, set_shape,
-                                             run,          nullptr,  output};
+                                             run,          nullptr,  output,      nullptr,
+                                             nullptr,      nullptr,  nullptr};
 
     alignas(tensorrt_alignment) static inline char host_dummy_[1] = {};
     nvinfer1::IExecutionContext &context_;

@@ -39,12 +39,14 @@ from tenstow._convert import as_array
 from tenstow._errors import (ArgumentError, CancelledError, EngineError, Error, FileError,
                              FormatError, InvalidPlanError, NoFitError, StateError,
                              UnavailableError, UnsupportedError)
-from tenstow._types import GenerateStats, MicroNeeds, RunnerStats, Spec
+from tenstow._progress import ProgressLine
+from tenstow._types import CacheEntry, GenerateStats, MicroNeeds, RunnerStats, Spec, WeightStats
 
 include "calls.pxi"
 include "arrays.pxi"
 include "registry.pxi"
 include "plan.pxi"
+include "model.pxi"
 include "runner.pxi"
 include "generate.pxi"
 include "fit.pxi"

@@ -3,29 +3,85 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from c cimport *
 
+cdef extern from "tenstow/onnx.h" nogil:
+    enum:
+        TSW_VALUE_CONSTANT
+    ctypedef struct tsw_ids:
+        const uint32_t *ids
+        uint32_t count
+    ctypedef struct tsw_value:
+        tsw_spec spec
+        uint32_t kind
+    ctypedef struct tsw_subgraph:
+        tsw_ids inputs
+    ctypedef struct tsw_graph:
+        const tsw_value *values
+        const tsw_subgraph *subgraphs
+        uint32_t value_count
+    ctypedef struct tsw_onnx:
+        pass
+    ctypedef struct tsw_onnx_info:
+        uint64_t external_bytes
+    tsw_status tsw_onnx_read(const void *, size_t, void *, tsw_onnx **, tsw_error *)
+    void tsw_onnx_destroy(tsw_onnx *)
+    const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *)
+    const tsw_graph *tsw_onnx_graph(const tsw_onnx *)
+    uint32_t tsw_onnx_producer(const tsw_onnx *, uint32_t)
+
+cdef extern from "tenstow/model.h" nogil:
+    ctypedef struct tsw_cache_entry:
+        const char *path
+        const char *model
+        uint64_t bytes
+        int64_t last_used
+    tsw_status tsw_cache_folder(tsw_bytes *, tsw_error *)
+    tsw_status tsw_cache_list(const char *, void (*)(void *, const tsw_cache_entry *) noexcept,
+                              void *, tsw_error *)
+    tsw_status tsw_cache_clear(const char *, uint64_t *, tsw_error *)
+
+    ctypedef struct tsw_model:
+        pass
+    ctypedef struct tsw_model_options:
+        uint32_t threads
+        const char *library
+        const char *const *settings
+        const char *const *state
+        uint64_t weight_budget_bytes
+        flag (*progress)(void *, const char *, double) noexcept
+        void *context
+        flag keep_state, copy_weights, last_logits
+    ctypedef struct tsw_weight_stats:
+        uint64_t private_bytes, shared_bytes, resident_bytes
+        const char *entry
+        const char *why_private
+        flag prepared
+    tsw_status tsw_model_open(const char *, const tsw_model_options *, tsw_model **, tsw_error *)
+    tsw_status tsw_model_open_bytes(const void *, size_t, const tsw_model_options *, tsw_model **,
+                                    tsw_error *)
+    void tsw_model_destroy(tsw_model *)
+    const tsw_registry *tsw_model_registry(const tsw_model *)
+    const uint32_t *tsw_model_output_ids(const tsw_model *, uint32_t *)
+    tsw_weight_stats tsw_model_weight_stats(const tsw_model *)
+    tsw_status tsw_model_prepare(const char *, const tsw_model_options *, tsw_bytes *, tsw_error *)
+
 cdef extern from "tenstow/generate.h" nogil:
     ctypedef struct tsw_runner:
         pass
     ctypedef struct tsw_runner_options:
-        uint32_t struct_size, threads
-        const char *library
         const char *split
         uint64_t budget_bytes
         tsw_runner *share_arena
-        const char *const *state
         flag (*keep_going)(void *) noexcept
         void *context
-        flag copy_weights
     ctypedef struct tsw_runner_stats:
         uint64_t arena_bytes, lower_bound_bytes, unplanned_allocations, outside_bytes, plans
         uint64_t slice_rows, needed_bytes
     ctypedef struct tsw_extent:
         const char *name
         int64_t value
-    tsw_status tsw_runner_open(const char *, const tsw_runner_options *, tsw_runner **, tsw_error *)
+    tsw_status tsw_runner_create(tsw_model *, const tsw_runner_options *, tsw_runner **, tsw_error *)
     void tsw_runner_destroy(tsw_runner *)
     const tsw_registry *tsw_runner_registry(const tsw_runner *)
-    const uint32_t *tsw_runner_output_ids(const tsw_runner *, uint32_t *)
     tsw_status tsw_runner_set_input(tsw_runner *, const char *, const tsw_tensor *, tsw_error *)
     tsw_status tsw_runner_run(tsw_runner *, tsw_error *)
     void tsw_runner_cancel(tsw_runner *)
@@ -57,7 +113,7 @@ cdef extern from "tenstow/generate.h" nogil:
         uint64_t new_tokens, chunk_tokens, state_bytes, arena_bytes, needed_bytes
         double prompt_seconds, decode_seconds
         const char *why_whole
-    tsw_status tsw_generator_open(const char *, const tsw_runner_options *, tsw_generator **,
+    tsw_status tsw_generator_create(tsw_model *, const tsw_runner_options *, tsw_generator **,
                                   tsw_error *)
     void tsw_generator_destroy(tsw_generator *)
     tsw_runner *tsw_generator_runner(tsw_generator *)

@@ -37,21 +37,9 @@ cdef int64_t pick_token(void *context, const tsw_tensor *logits) noexcept with g
 
 
 cdef class Generator(Session):
-    cdef tsw_generator *generator
-
-    def __dealloc__(self):
-        tsw_generator_destroy(self.generator)
-
-    def _open(self, path, copy_weights, threads, state):
-        cdef tsw_error error
-        cdef tsw_status status
-        cdef tsw_runner_options options
-        cdef Keep keep = self.fill_options(&options, copy_weights, threads, state)
-        cdef const char *name = keep.text(c_path(path))
-        with nogil:
-            status = tsw_generator_open(name, &options, &self.generator, &error)
-        self.watch.check(status, &error)
-        self.runner = tsw_generator_runner(self.generator)
+    def _open(self, source, options):
+        self.generates = True
+        self.open(source, options, None)
 
     def _generate(self, prompt, max_new_tokens, stop, on_token, pick, inputs, budget, chunk,
                   resume):
@@ -59,7 +47,7 @@ cdef class Generator(Session):
         cdef tsw_status status
         cdef tsw_generate_options options
         cdef Generation call = Generation()
-        call.watch, call.on_token, call.pick, call.tokens = self.watch, on_token, pick, []
+        call.on_token, call.pick, call.tokens = on_token, pick, []
         cdef const int64_t *ids = <int64_t *>address_of(prompt)
         cdef size_t count = len(prompt)
         memset(&options, 0, sizeof(options))
@@ -71,25 +59,28 @@ cdef class Generator(Session):
             options.pick = pick_token
         options.budget_bytes = c_size("budget", budget)
         options.chunk_tokens, options.resume = c_count("chunk", chunk), resume
-        self.enter()
+        cdef Lane lane = self.enter()
         try:
-            viewed = self.feed(inputs)
+            if resume:
+                self.check_state()
+            call.watch, self.lost_state = lane.watch, False
+            viewed = lane.feed(inputs)
             with nogil:
-                status = tsw_generate(self.generator, ids, count, &options, &error)
-            self.watch.check(TSW_OK if call.stopped else status, &error,
-                             tsw_generator_get_stats(self.generator).needed_bytes)
+                status = tsw_generate(lane.generator, ids, count, &options, &error)
+            lane.watch.check(TSW_OK if call.stopped else status, &error,
+                             tsw_generator_get_stats(lane.generator).needed_bytes)
             return call.tokens
         finally:
-            self.turns.end()
+            self.leave(lane)
 
     @property
     def stats(self):
         """Of the last call."""
-        self.enter()
-        cdef const tsw_generate_stats *stats = tsw_generator_get_stats(self.generator)
+        cdef Lane lane = self.enter()
+        cdef const tsw_generate_stats *stats = tsw_generator_get_stats(lane.generator)
         try:
             return GenerateStats(stats.new_tokens, stats.chunk_tokens, stats.state_bytes,
                                  stats.arena_bytes, stats.needed_bytes, stats.prompt_seconds,
                                  stats.decode_seconds, text_of(stats.why_whole))
         finally:
-            self.turns.end()
+            self.leave(lane)

@@ -1,6 +1,6 @@
 """The tensor layer for inference: pack a model's tensors into the least memory, and run it."""
 
-from tenstow._core import Registry, __version__
+from tenstow._core import Registry, __version__, cache_entries, cache_folder, clear_cache
 from tenstow._errors import (
     ArgumentError,
     CancelledError,
@@ -17,11 +17,13 @@ from tenstow._errors import (
 from tenstow._fit import Fit, fit
 from tenstow._generate import Generator, generate
 from tenstow._plan import Plan, plan, verify
+from tenstow._prepare import prepare
 from tenstow._runner import NodeArg, Runner
-from tenstow._types import GenerateStats, MicroNeeds, RunnerStats, Spec
+from tenstow._types import CacheEntry, GenerateStats, MicroNeeds, RunnerStats, Spec, WeightStats
 
 __all__ = [
     "ArgumentError",
+    "CacheEntry",
     "CancelledError",
     "EngineError",
     "Error",
@@ -42,9 +44,14 @@ __all__ = [
     "StateError",
     "UnavailableError",
     "UnsupportedError",
+    "WeightStats",
     "__version__",
+    "cache_entries",
+    "cache_folder",
+    "clear_cache",
     "fit",
     "generate",
     "plan",
+    "prepare",
     "verify",
 ]

@@ -5,7 +5,20 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import disjoint_base
 
-from tenstow._types import Array, Dim, GenerateStats, Io, MicroNeeds, Path, RunnerStats, Size, Spec
+from tenstow._types import (
+    Array,
+    CacheEntry,
+    Dim,
+    GenerateStats,
+    Io,
+    MicroNeeds,
+    ModelOptions,
+    Path,
+    RunnerStats,
+    Size,
+    Spec,
+    WeightStats,
+)
 
 _Row: TypeAlias = NDArray[np.int64]
 __version__: str
@@ -38,10 +51,15 @@ class Registry:
     def __getitem__(self, name: str, /) -> Spec: ...
     def __iter__(self) -> Iterator[Spec]: ...
 
+def prepare(path: Path, options: ModelOptions) -> list[str]: ...
+def cache_folder() -> str: ...
+def cache_entries() -> list[CacheEntry]: ...
+def clear_cache() -> int: ...
+def names_in_model(source: Path | bytes) -> tuple[list[bytes], list[bytes], bool]: ...
 @disjoint_base
 class Session:
-    _inputs: list[Spec]
-    _outputs: list[Spec]
+    @property
+    def weights(self) -> WeightStats: ...
     @property
     def registry(self) -> Registry: ...
     @property
@@ -53,12 +71,12 @@ class Session:
 
 @disjoint_base
 class Runner(Session):
+    _inputs: list[Spec]
+    _outputs: list[Spec]
     def _open(
         self,
-        path: Path,
-        copy_weights: bool,
-        threads: int | None,
-        state: Mapping[str, str],
+        source: Path | bytes,
+        options: ModelOptions,
         split: str | None,
         budget: Size | None,
         partner: Runner | None,
@@ -73,11 +91,8 @@ class Runner(Session):
     @property
     def stats(self) -> RunnerStats: ...
 
-@disjoint_base
 class Generator(Session):
-    def _open(
-        self, path: Path, copy_weights: bool, threads: int | None, state: Mapping[str, str]
-    ) -> None: ...
+    def _open(self, source: Path | bytes, options: ModelOptions) -> None: ...
     def _generate(
         self,
         prompt: _Row,

@@ -1,5 +1,6 @@
 """Token ids in, token ids out."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from tenstow import _core
 from tenstow._convert import as_array, integers
-from tenstow._types import Array, Path, Size
+from tenstow._types import Array, ModelOptions, Path, Size
 
 
 class Generator(_core.Generator):
@@ -19,9 +20,11 @@ class Generator(_core.Generator):
         *,
         threads: int | None = None,
         state: Mapping[str, str] | None = None,
+        weight_budget: Size | None = None,
         copy_weights: bool = False,
     ) -> None:
-        self._open(path, copy_weights, threads, state or {})
+        options = ModelOptions({}, threads, state, weight_budget, copy_weights, generates=True)
+        self._open(os.fsdecode(path), options)
 
     def generate(
         self,

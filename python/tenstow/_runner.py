@@ -1,26 +1,13 @@
 """A model on ONNX Runtime, behind the interface of onnxruntime.InferenceSession."""
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tenstow import _core
 from tenstow._errors import UnsupportedError
-from tenstow._types import Dim, Path, Size, Spec
-
-CPU = "CPUExecutionProvider"
-# The settings of onnxruntime.SessionOptions that change what is computed or written. The others
-# concern logging, or the memory that the runner now manages.
-FIXED_SETTINGS = (
-    "graph_optimization_level",
-    "execution_mode",
-    "execution_order",
-    "use_deterministic_compute",
-    "use_per_session_threads",
-    "enable_profiling",
-    "optimized_model_filepath",
-)
+from tenstow._session_options import CPU, settings_of
+from tenstow._types import Dim, ModelOptions, Path, Size, Spec
 
 
 class NodeArg(NamedTuple):
@@ -34,16 +21,6 @@ class NodeArg(NamedTuple):
 def node_arg(spec: Spec) -> NodeArg:
     dtype = {"float32": "float", "float64": "double"}.get(spec.dtype, spec.dtype)
     return NodeArg(spec.name, f"tensor({dtype.replace('_', '')})", list(spec.shape or ()))
-
-
-def threads_of(settings: Any) -> int | None:
-    defaults = type(settings)()
-    for name in FIXED_SETTINGS:
-        if getattr(settings, name) != getattr(defaults, name):
-            raise UnsupportedError(f"sess_options.{name} must be {getattr(defaults, name)!r}")
-    if settings.has_providers():
-        raise UnsupportedError(f"sess_options names providers, but a Runner uses only {CPU}")
-    return settings.intra_op_num_threads or None
 
 
 def check_providers(providers: Sequence[Any], options: Sequence[Any]) -> None:
@@ -61,10 +38,11 @@ def check_providers(providers: Sequence[Any], options: Sequence[Any]) -> None:
 class Runner(_core.Runner):
     """Runs an ONNX model out of one planned arena, in place of onnxruntime.InferenceSession.
 
-    `split` names an outer dimension to run in slices, and `budget` bounds the arena and the
-    outputs. `state` maps outputs to the inputs that they become on the next run, beyond the pairs
-    with the usual names. Runners joined by `share_arena` take turns in one arena, as do threads
-    that use one Runner.
+    Threads may share one, and run at the same time. `split` names an outer dimension to run in
+    slices, and `budget` bounds the arena and the outputs. `state` asks for outputs to be kept as
+    the next run's inputs: True for those with the usual names, or a map from output to input.
+    Runners joined by `share_arena` take turns in one arena. `weight_budget` bounds the weights
+    that are resident at once, and `copy_weights` keeps them out of the cache.
     """
 
     def __init__(
@@ -77,27 +55,24 @@ class Runner(_core.Runner):
         threads: int | None = None,
         split: str | None = None,
         budget: Size | None = None,
-        state: Mapping[str, str] | None = None,
+        state: bool | Mapping[str, str] | None = None,
         share_arena: "Runner | None" = None,
+        weight_budget: Size | None = None,
         copy_weights: bool = False,
     ) -> None:
         check_providers(providers or (), provider_options or ())
-        theirs = None if sess_options is None else threads_of(sess_options)
-        options = (theirs if threads is None else threads, state or {}, split, budget, share_arena)
-        if not isinstance(path_or_bytes, bytes):
-            self._open(path_or_bytes, copy_weights, *options)
-            return
-        import tempfile  # Slow to import, and seldom needed.
-
-        # A folder of its own, so that the model can name no other file as its external data.
-        with tempfile.TemporaryDirectory(prefix="tenstow-") as folder:
-            path = os.path.join(folder, "model.onnx")
-            with open(path, "wb") as file:
-                file.write(path_or_bytes)
-            self._open(path, True, *options)
+        if threads is None and sess_options is not None:
+            threads = sess_options.intra_op_num_threads or None
+        self._settings = settings_of(sess_options, path_or_bytes)
+        options = ModelOptions(self._settings, threads, state, weight_budget, copy_weights)
+        self._open(path_or_bytes, options, split, budget, share_arena)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [node_arg(spec) for spec in self._inputs]
+        inputs = [node_arg(spec) for spec in self._inputs]
+        for shape in (item.shape for item in inputs):
+            fixed = (self._settings.get(f"dimension.{dim}") for dim in shape)
+            shape[:] = [dim if n is None else int(n) for dim, n in zip(shape, fixed, strict=True)]
+        return inputs
 
     def get_outputs(self) -> list[NodeArg]:
         return [node_arg(spec) for spec in self._outputs]

@@ -1,6 +1,7 @@
 """Plain values that cross to and from the library."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike
@@ -26,6 +27,33 @@ class Spec(NamedTuple):
     shape: tuple[Dim, ...] | None
     io: Io
     port: int
+
+
+class ModelOptions(NamedTuple):
+    """How to open a model. See Runner."""
+
+    settings: Mapping[str, str]
+    threads: int | None = None
+    state: bool | Mapping[str, str] | None = None
+    weight_budget: Size | None = None
+    copy_weights: bool = False
+    generates: bool = False
+
+
+class WeightStats(NamedTuple):
+    private_bytes: int  # In this process's own memory.
+    shared_bytes: int  # Mapped from the cache, so that all processes hold them once.
+    resident_bytes: int  # Of both, those that this process has in memory now.
+    entry: str | None  # The model's file in the cache.
+    why_private: str | None
+    prepared: bool  # Opening the model wrote the entry.
+
+
+class CacheEntry(NamedTuple):
+    path: str
+    model: str  # The path that it was prepared from. Empty if the entry is damaged.
+    bytes: int
+    last_used: int  # In seconds since 1970.
 
 
 class RunnerStats(NamedTuple):

@@ -4,64 +4,55 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "generate/generator.h"
-#include "runner/runner.h"
 #include "system/clock.h"
 
-static tsw_status describe_feed(tsw_generator *g, const tsw_registry *registry, tsw_role kind,
-                                tsw_error *error) {
-    feed *f = &g->feeds[kind];
-    f->id = tsw_role_find(registry, kind);
-    if (f->id == TSW_NO_ID) return TSW_OK;
-    tsw_spec spec = tsw_registry_spec(registry, f->id);
-    f->dtype = spec.dtype;
-    f->rank = spec.rank != TSW_ANY ? spec.rank : kind <= TSW_ROLE_POSITIONS ? 2 : 1;
-    bool counts = spec.dtype == TSW_I64 || spec.dtype == TSW_I32;
-    bool flags = spec.dtype == TSW_BOOL || spec.dtype == TSW_U8 || spec.dtype == TSW_F32;
-    if (f->rank > 2 || (kind <= TSW_ROLE_CACHE_POSITIONS && !f->rank) ||
-        !(counts || (flags && (kind == TSW_ROLE_MASK || kind == TSW_ROLE_USE_CACHE))))
-        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "cannot build input \"%s\" as %s %s", spec.name,
-                        tsw_dtype_name(spec.dtype), tsw_spec_format_shape(&spec).text);
-    if (kind == TSW_ROLE_IDS && spec.rank > 0)
-        g->one_at_a_time =
-            !spec.dims[spec.rank - 1].expression && spec.dims[spec.rank - 1].extent == 1;
+static tsw_status check_options(const tsw_runner_options *options, tsw_error *error) {
+    if (!options->split && !options->budget_bytes) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_ARGUMENT,
+                    "a generator is not split, and takes its budget in tsw_generate");
+}
+
+static tsw_status set_up(tsw_generator *g, tsw_model *model, const tsw_runner_options *options,
+                         tsw_error *error) {
+    TSW_TRY(tsw_generator_describe(g, model->registry, error));
+    TSW_TRY(tsw_runner_create(model, options, &g->runner, error));
+    g->state = g->runner->state;
     return TSW_OK;
 }
 
-tsw_status tsw_generator_describe(void *context, const tsw_registry *registry, const tsw_onnx *onnx,
-                                  tsw_error *error) {
-    tsw_generator *g = context;
-    for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++)
-        TSW_TRY(describe_feed(g, registry, kind, error));
-    g->logits = tsw_role_find(registry, TSW_ROLE_LOGITS);
-    if (g->feeds[TSW_ROLE_IDS].id == TSW_NO_ID || g->logits == TSW_NO_ID)
-        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "not a decoder: it has no %s",
-                        g->logits == TSW_NO_ID ? "output \"logits\"" : "input \"input_ids\"");
-    return tsw_chunks_study(onnx, registry, &g->allocator, &g->objection, error);
+#undef tsw_generator_create
+tsw_status tsw_generator_create(tsw_model *model, const tsw_runner_options *options,
+                                tsw_generator **out_generator, tsw_error *error) {
+    *out_generator = NULL;
+    tsw_runner_options given;
+    TSW_TRY(TSW_OPTIONS_READ(&given, keep_state, options, error));
+    TSW_TRY(check_options(&given, error));
+    given.struct_size = sizeof given;
+    const tsw_allocator *allocator = given.allocator ? given.allocator : &model->allocator;
+    tsw_generator *g = TSW_NEW(allocator, tsw_generator, 1);
+    if (!g) return tsw_no_memory(error);
+    g->allocator = *allocator;
+    tsw_status status = set_up(g, model, &given, error);
+    if (status == TSW_OK)
+        *out_generator = g;
+    else
+        tsw_generator_destroy(g);
+    return status;
 }
 
 #undef tsw_generator_open
 tsw_status tsw_generator_open(const char *path, const tsw_runner_options *options,
                               tsw_generator **out_generator, tsw_error *error) {
     *out_generator = NULL;
-    tsw_runner_options ours;
-    TSW_TRY(TSW_OPTIONS_READ(&ours, last_logits, options, error));
-    if (ours.split || ours.budget_bytes)
-        return TSW_FAIL(error, TSW_ERR_ARGUMENT,
-                        "a generator is not split, and takes its budget in tsw_generate");
-    ours.struct_size = sizeof ours;
-    ours.last_logits = true;
-    tsw_generator *g = TSW_NEW(ours.allocator, tsw_generator, 1);
-    if (!g) return tsw_no_memory(error);
-    g->allocator = tsw_allocator_keep(ours.allocator);
-    tsw_status status =
-        tsw_runner_open_with(path, &ours, tsw_generator_describe, g, &g->runner, error);
-    if (status) {
-        tsw_generator_destroy(g);
-        return status;
-    }
-    g->state = tsw_runner_state(g->runner);
-    *out_generator = g;
-    return TSW_OK;
+    tsw_runner_options given;
+    tsw_model *model;
+    TSW_TRY(TSW_OPTIONS_READ(&given, last_logits, options, error));
+    TSW_TRY(check_options(&given, error));
+    given.last_logits = given.keep_state = true;
+    TSW_TRY(tsw_runner_open_model(path, &given, &model, error));
+    tsw_status status = tsw_generator_create(model, &given, out_generator, error);
+    tsw_model_destroy(model);
+    return status == TSW_OK ? TSW_OK : TSW_FAIL_IN(error, status, "%s", path);
 }
 
 void tsw_generator_destroy(tsw_generator *generator) {
@@ -69,7 +60,7 @@ void tsw_generator_destroy(tsw_generator *generator) {
     tsw_runner_destroy(generator->runner);
     for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++)
         tsw_free(&generator->allocator, generator->feeds[kind].words.items);
-    tsw_free(&generator->allocator, generator->sequence.items);
+    tsw_free(&generator->allocator, generator->next_ids.items);
     tsw_free(&generator->allocator, generator);
 }
 
@@ -77,52 +68,6 @@ tsw_runner *tsw_generator_runner(tsw_generator *generator) { return generator->r
 
 const tsw_generate_stats *tsw_generator_get_stats(const tsw_generator *generator) {
     return &generator->stats;
-}
-
-static void store(void *data, tsw_dtype dtype, size_t index, int64_t value) {
-    switch (dtype) {
-    case TSW_I64: ((int64_t *)data)[index] = value; break;
-    case TSW_I32: ((int32_t *)data)[index] = (int32_t)value; break;
-    case TSW_F32: ((float *)data)[index] = (float)value; break;
-    default: ((uint8_t *)data)[index] = (uint8_t)value; break;
-    }
-}
-
-static tsw_status set_feed(tsw_generator *g, tsw_role kind, const int64_t *ids, size_t count,
-                           int64_t past, tsw_error *error) {
-    feed *f = &g->feeds[kind];
-    bool numbers = kind == TSW_ROLE_POSITIONS || kind == TSW_ROLE_CACHE_POSITIONS;
-    size_t length = kind == TSW_ROLE_MASK             ? (size_t)past + count
-                    : kind == TSW_ROLE_IDS || numbers ? count
-                                                      : 1;
-    if (!TSW_RESERVE(&g->allocator, f->words, length)) return tsw_no_memory(error);
-    int64_t flag = kind != TSW_ROLE_USE_CACHE || past;
-    for (size_t i = 0; i < length; i++)
-        store(f->words.items, f->dtype, i,
-              kind == TSW_ROLE_IDS ? ids[i]
-              : numbers            ? past + (int64_t)i
-                                   : flag);
-    tsw_shape shape = {f->rank, {1}};
-    if (f->rank) shape.dims[f->rank - 1] = (int64_t)length;
-    tsw_tensor tensor;
-    TSW_TRY(tsw_tensor_wrap(&tensor, NULL, f->dtype, shape, f->words.items, error));
-    return tsw_runner_set_input_at(g->runner, f->id, &tensor, error);
-}
-
-tsw_status tsw_generator_step(tsw_generator *g, const int64_t *ids, size_t count, int64_t past,
-                              tsw_tensor *out_logits, tsw_error *error) {
-    for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++)
-        if (g->feeds[kind].id != TSW_NO_ID) TSW_TRY(set_feed(g, kind, ids, count, past, error));
-    TSW_TRY(tsw_runner_run(g->runner, error));
-    const tsw_tensor *all = tsw_runner_output_at(g->runner, g->logits);
-    int64_t vocabulary = tsw_shape_dim(&all->shape, all->shape.rank - 1);
-    uint64_t bytes = tsw_tensor_bytes(all), width = tsw_dtype_bits(all->dtype) / 8;
-    if (!bytes || vocabulary < 1 || !width)
-        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "\"logits\" is %s %s, not a row of numbers",
-                        tsw_dtype_name(all->dtype), tsw_shape_format(&all->shape).text);
-    uint64_t row = (uint64_t)vocabulary * width;
-    return tsw_tensor_view(out_logits, all->name, all->dtype, TSW_SHAPE(vocabulary), all->memory,
-                           tsw_span_part(all->storage, bytes - row, row), error);
 }
 
 // The first of the greatest, or -1 if any is not a number.
@@ -171,7 +116,7 @@ static tsw_status check_call(const tsw_generator *g, const int64_t *prompt, size
 static tsw_status advance(tsw_generator *g, const int64_t *ids, size_t count,
                           tsw_tensor *out_logits, tsw_error *error) {
     int64_t past = tsw_state_length(g->state);
-    tsw_status status = tsw_generator_step(g, ids, count, past, out_logits, error);
+    tsw_status status = tsw_generator_step(g, g->state, ids, count, out_logits, error);
     if (status) return TSW_FAIL_IN(error, status, "at position %s", TSW_COUNT(past));
     // The arena gives growing blocks room to spare, which a budget may not have.
     const tsw_runner_stats *planned = tsw_runner_get_stats(g->runner);
@@ -208,13 +153,14 @@ static bool is_last(const tsw_generator *g, const tsw_generate_options *options,
 static tsw_status feed_prompt(tsw_generator *g, const int64_t *prompt, size_t count, size_t chunk,
                               tsw_tensor *out_logits, tsw_error *error) {
     bool planned = g->arena_limit != UINT64_MAX; // The trials for a budget leave a plan.
+    tsw_context *context = g->runner->context;
     size_t left = (count + chunk - 1) / chunk;
     for (size_t done = 0, step; done < count; done += step, left--) {
         step = TSW_MIN(chunk, count - done);
         if (done + step + 1 == count && step >= SHORTEST_CHUNK) step--;
         // Each chunk needs more than the last by the same amount, so two give the plan for all.
         if (!planned && done > chunk)
-            planned = tsw_arena_plan_for_rows(g->runner->arena, left + 2, &g->runner->stats);
+            planned = tsw_arena_foresee(context->arena, left + 2, &context->stats);
         TSW_TRY(advance(g, prompt + done, step, out_logits, error));
     }
     return TSW_OK;
@@ -229,17 +175,17 @@ static tsw_status generate(tsw_generator *g, const int64_t *prompt, size_t count
     TSW_TRY(feed_prompt(g, prompt, count, chunk, &logits, error));
     g->stats.prompt_seconds = now() - start;
 
-    g->sequence.count = g->state ? 0 : count;
-    if (!TSW_RESERVE(&g->allocator, g->sequence, g->sequence.count + 1))
+    g->next_ids.count = g->state ? 0 : count;
+    if (!TSW_RESERVE(&g->allocator, g->next_ids, g->next_ids.count + 1))
         return tsw_no_memory(error);
-    memcpy(g->sequence.items, prompt, g->sequence.count * sizeof *prompt);
+    memcpy(g->next_ids.items, prompt, g->next_ids.count * sizeof *prompt);
     for (int64_t id;;) {
         TSW_TRY(emit(g, &logits, options, &id, error));
         if (is_last(g, options, id)) return TSW_OK;
         start = now();
-        if (g->state) g->sequence.count = 0;
-        if (!TSW_PUSH(&g->allocator, g->sequence, id)) return tsw_no_memory(error);
-        TSW_TRY(advance(g, g->sequence.items, g->sequence.count, &logits, error));
+        if (g->state) g->next_ids.count = 0;
+        if (!TSW_PUSH(&g->allocator, g->next_ids, id)) return tsw_no_memory(error);
+        TSW_TRY(advance(g, g->next_ids.items, g->next_ids.count, &logits, error));
         g->stats.decode_seconds += now() - start;
     }
 }

@@ -1,46 +1,48 @@
-// The inside of a generator.
+// The inside of a generator. generate.c has its loop, chunks.c chooses how a prompt goes in, and
+// both run the model through step.c.
 #ifndef TENSTOW_GENERATE_GENERATOR_H
 #define TENSTOW_GENERATE_GENERATOR_H
 
 #include "base/alloc.h"
 #include "generate/study.h"
 #include "model/names.h"
+#include "runner/runner.h"
 #include "tenstow/generate.h"
-#include "tenstow/onnx.h"
 
 // Engines have other kernels for a single position, and with 4-bit weights their logits differ by
 // several percent. Chunks of three or more can cut any prompt without leaving one on its own.
 enum { SHORTEST_CHUNK = 3 };
 
-typedef struct feed {
+// An input that a generator builds.
+typedef struct tsw_feed {
     uint32_t id; // TSW_NO_ID if the model does not take it.
     tsw_dtype dtype;
     int32_t rank;
     TSW_ARRAY(uint64_t) words;
-} feed;
+} tsw_feed;
 
 struct tsw_generator {
     tsw_allocator allocator;
     tsw_runner *runner;
     tsw_state *state;
-    feed feeds[TSW_ROLE_BUILT_COUNT];
+    tsw_feed feeds[TSW_ROLE_BUILT_COUNT];
     uint32_t logits;
-    TSW_ARRAY(int64_t) sequence; // What the next step is fed.
+    TSW_ARRAY(int64_t) next_ids; // What the next step is fed.
     bool one_at_a_time;          // The model takes only one position a run.
-    // Why chunks are not safe, or "" if nothing speaks against them. Final once `tried`.
-    tsw_objection objection;
+    tsw_objection objection;     // To chunks. Final once `tried`.
     bool tried;
     uint64_t arena_limit; // What the budget leaves for the arena, or UINT64_MAX.
     tsw_generate_stats stats;
 };
 
-// Learns what the model of the generator `context` takes and gives.
-tsw_status tsw_generator_describe(void *context, const tsw_registry *registry, const tsw_onnx *onnx,
+// Learns what the model takes and gives.
+tsw_status tsw_generator_describe(tsw_generator *generator, const tsw_registry *registry,
                                   tsw_error *error);
 
-// Runs `count` positions that follow `past` others, and views the last one's logits.
-tsw_status tsw_generator_step(tsw_generator *generator, const int64_t *ids, size_t count,
-                              int64_t past, tsw_tensor *out_logits, tsw_error *error);
+// Runs `count` positions after those of `state`, which may be NULL, and views the last one's
+// logits.
+tsw_status tsw_generator_step(tsw_generator *generator, tsw_state *state, const int64_t *ids,
+                              size_t count, tsw_tensor *out_logits, tsw_error *error);
 
 // The most tokens of the prompt to feed at once.
 tsw_status tsw_generator_choose_chunk(tsw_generator *generator, const int64_t *prompt, size_t count,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "tenstow/onnx.h"
 
 const char *tsw_role_name(tsw_role role) {
     static const char *const names[] = {
@@ -14,7 +15,7 @@ const char *tsw_role_name(tsw_role role) {
         [TSW_ROLE_USE_CACHE] = "use_cache_branch",
         [TSW_ROLE_LOGITS_TO_KEEP] = "num_logits_to_keep",
         [TSW_ROLE_EMBEDDINGS] = "inputs_embeds",
-        [TSW_ROLE_LOGITS] = "logits",
+        [TSW_ROLE_LOGITS] = TSW_ONNX_LOGITS,
     };
     return names[role];
 }

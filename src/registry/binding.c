@@ -33,6 +33,7 @@ struct tsw_binding {
     const tsw_registry *registry;
     const tsw_map *map;
     tsw_engine *engine;
+    bool commits;
     uint32_t count, stale_count, symbol_count, tensor_count;
     slot *slots;       // The registry's first.
     uint32_t *map_ids; // For each slot.
@@ -96,18 +97,28 @@ static tsw_status match_engine(tsw_binding *binding, bool *matched, tsw_error *e
     return TSW_OK;
 }
 
+#undef tsw_binding_create
 tsw_status tsw_binding_create(const tsw_registry *registry, const tsw_map *map, tsw_engine *engine,
                               tsw_binding **out_binding, tsw_error *error) {
+    return tsw_binding_create_sized(offsetof(tsw_engine_ops, commit), registry, map, engine,
+                                    out_binding, error);
+}
+
+tsw_status tsw_binding_create_sized(size_t ops_size, const tsw_registry *registry,
+                                    const tsw_map *map, tsw_engine *engine,
+                                    tsw_binding **out_binding, tsw_error *error) {
     *out_binding = NULL;
     tsw_binding *binding = TSW_NEW(&registry->allocator, tsw_binding, 1);
     if (!binding) return tsw_no_memory(error);
-    *binding = (tsw_binding){.region.allocator = registry->allocator,
-                             .registry = registry,
-                             .map = map,
-                             .engine = engine,
-                             .count = engine->ops->tensor_count(engine),
-                             .symbol_count = tsw_registry_symbol_count(registry),
-                             .tensor_count = tsw_registry_count(registry)};
+    *binding =
+        (tsw_binding){.region.allocator = registry->allocator,
+                      .registry = registry,
+                      .map = map,
+                      .engine = engine,
+                      .commits = ops_size > offsetof(tsw_engine_ops, commit) && engine->ops->commit,
+                      .count = engine->ops->tensor_count(engine),
+                      .symbol_count = tsw_registry_symbol_count(registry),
+                      .tensor_count = tsw_registry_count(registry)};
     tsw_region *region = &binding->region;
     binding->slots = tsw_region_alloc(region, binding->count, sizeof(slot));
     binding->map_ids = tsw_region_alloc(region, binding->count, sizeof(uint32_t));
@@ -278,6 +289,8 @@ tsw_status tsw_binding_bind(tsw_binding *binding, const int64_t *values, tsw_err
             if (status) return TSW_FAIL_IN(error, status, "cannot bind \"%s\"", s->wants.spec.name);
         }
     }
+    if (binding->commits && binding->stale_count)
+        TSW_TRY(binding->engine->ops->commit(binding->engine, error));
     binding->known = true;
     return TSW_OK;
 }

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/names.h"
+#include "system/pages.h"
 #include "system/system.h"
 
 tsw_status tsw_system_fail(const char *subject, tsw_error *error) {
@@ -42,8 +42,8 @@ static tsw_status load(tsw_file *file, const char *path, tsw_error *error) {
     if (!S_ISREG(info.st_mode) || info.st_size == 0) return read_to_end(file, path, error);
     if ((uint64_t)info.st_size > PTRDIFF_MAX)
         return TSW_FAIL(error, TSW_ERR_LIMIT, "%s: too large for this machine's addresses", path);
-    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
-    if (data == MAP_FAILED) return tsw_system_fail(path, error);
+    void *data = tsw_pages_map(NULL, (size_t)info.st_size, file->descriptor, 0, false);
+    if (!data) return tsw_system_fail(path, error);
     file->data = data;
     file->size = (size_t)info.st_size;
     return TSW_OK;
@@ -63,7 +63,7 @@ tsw_status tsw_file_open(tsw_file *file, const char *path, const tsw_allocator *
 
 void tsw_file_close(tsw_file *file) {
     if (!file->data) return;
-    if (file->size && !file->piped.data) munmap((void *)file->data, file->size);
+    if (file->size && !file->piped.data) tsw_pages_release((void *)file->data, file->size);
     tsw_bytes_release(&file->piped);
     close(file->descriptor);
     *file = (tsw_file){0};

@@ -18,4 +18,24 @@ typedef struct tsw_import {
 tsw_status tsw_library_load(const char *path, const tsw_import *imports, size_t count, void *table,
                             tsw_error *error);
 
+// The library at `path` if the process has loaded it already, and otherwise NULL.
+void *tsw_library_find(const char *path);
+// Whether it, or one that it needs, has a symbol.
+bool tsw_library_has(void *library, const char *name);
+
+typedef struct tsw_library_name {
+    char text[32];
+} tsw_library_name;
+
+// Loads a second instance of a library, with globals of its own, and gives its path. The system
+// loads a file only once, so this is from a nameless copy.
+bool tsw_library_copy(void *library, tsw_library_name *out_name);
+
+// Equal on processors for which a library would choose the same code.
+typedef struct tsw_processor {
+    uint64_t words[5];
+} tsw_processor;
+
+tsw_processor tsw_processor_features(void);
+
 #endif

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-COMMANDS = ["inspect", "plan", "verify", "run", "generate", "fit", "advise"]
+COMMANDS = ["inspect", "plan", "verify", "run", "generate", "prepare", "fit", "advise"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,7 +1,5 @@
-#include "engines/watch.h"
 #include "support/chain_model.h"
 #include "support/engine_suite.h"
-#include "tenstow/file.h"
 #include "tenstow/onnxruntime.h"
 
 static chain_model model;
@@ -76,26 +74,6 @@ TEST(a_library_that_is_missing_or_another_is_named) {
     assert_null(engine);
 }
 
-TEST(a_file_replaced_during_loading_is_noticed) {
-    tsw_error error;
-    tsw_watch watch = {0};
-    tsw_file file;
-    chain_model old = chain_model_save(1), weights = chain_model_save(1);
-    assert_ok(tsw_file_open(&file, old.path, NULL, &error));
-    assert_ok(tsw_watch_add(&watch, weights.path, &error));
-    assert_ok(tsw_watch_check_names(&watch, old.path, file.descriptor, &error));
-    const char *paths[] = {old.path, weights.path};
-    for (int i = 0; i < 2; i++) {
-        assert_int_equal(rename(chain_model_save(2).path, paths[i]), 0);
-        assert_fails(tsw_watch_check_names(&watch, old.path, file.descriptor, &error), TSW_ERR_IO,
-                     paths[i]);
-        unlink(paths[i]);
-    }
-    assert_fails(tsw_watch_add(&watch, old.path, &error), TSW_ERR_IO, "No such file");
-    tsw_watch_release(&watch);
-    tsw_file_close(&file);
-}
-
 static tsw_status open_and_run(const tsw_allocator *allocator, void *context) {
     tsw_ort_options options = {.threads = 1, .allocator = allocator, .copy_weights = context};
     tsw_engine *engine;
@@ -117,7 +95,6 @@ int main(void) {
         cmocka_unit_test(outputs_come_from_the_allocator_in_use_and_go_back_to_their_own),
         cmocka_unit_test(misuse_is_named),
         cmocka_unit_test(a_library_that_is_missing_or_another_is_named),
-        cmocka_unit_test(a_file_replaced_during_loading_is_noticed),
         cmocka_unit_test(every_allocation_may_fail),
     };
     model = chain_model_save(1);

@@ -14,7 +14,7 @@ LAYERS = re.findall(
 CORE = LAYERS[: LAYERS.index("builder") + 1]
 HEADERS = sorted((ROOT / "include/tenstow").glob("*.h"))
 STANDARD = {"ctype", "float", "inttypes", "limits", "math", "stdarg", "stdbool", "stddef"}
-STANDARD |= {"stdint", "stdio", "stdlib", "string", "time"}
+STANDARD |= {"stdint", "stdio", "stdlib", "string", "time", "assert"}
 
 
 def includes(path):

@@ -210,8 +210,8 @@ def test_a_sessions_arguments_are_honoured_or_refused(tmp_path):
     settings.intra_op_num_threads = 5000
     with pytest.raises(ValueError, match="5000 threads"):
         tenstow.Runner(path, settings)
-    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    with pytest.raises(tenstow.UnsupportedError, match="graph_optimization_level"):
+    settings.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
+    with pytest.raises(tenstow.UnsupportedError, match="execution_mode"):
         tenstow.Runner(path, sess_options=settings)
 
 
@@ -240,7 +240,8 @@ def test_a_shared_arena_outlives_its_first_runner(encoder):
 def test_a_cache_is_kept_or_fed_by_hand(tmp_path):
     onnx.save(decoder(), tmp_path / "m.onnx")
     plain, by_hand = PlainLoop(decoder()), PlainLoop(decoder())
-    by_hand.session, keeper = (tenstow.Runner(tmp_path / "m.onnx", threads=1) for _ in range(2))
+    by_hand.session = tenstow.Runner(tmp_path / "m.onnx", threads=1)
+    keeper = tenstow.Runner(tmp_path / "m.onnx", threads=1, state=True)
     for ids in [5, 6, 7], [8], [9], None, [3]:
         if ids is None:
             for loop in plain, by_hand:

@@ -62,7 +62,7 @@ static tsw_status run(tsw_engine *engine, tsw_error *cause) {
     return TSW_OK;
 }
 
-static const tsw_engine_ops ops = {tensor_count, describe, set_address, set_shape, run, NULL, NULL};
+static const tsw_engine_ops ops = {tensor_count, describe, set_address, set_shape, .run = run};
 
 typedef struct rig {
     recorder engine;

@@ -2,8 +2,8 @@
 #include <pthread.h>
 
 #include "base/arith.h"
-#include "runner/arena.h"
-#include "runner/slice_size.h"
+#include "memory/arena.h"
+#include "run/slice_size.h"
 #include "support/check.h"
 
 enum { MAX_LIVE = 12, STEPS = 80 };
@@ -23,6 +23,16 @@ typedef struct engine {
     bool damaged;
 } engine;
 
+static void *take(tsw_arena *arena, size_t bytes) {
+    tsw_allocator allocator = tsw_arena_allocator(arena);
+    return tsw_realloc(&allocator, NULL, bytes, 1);
+}
+
+static void give(tsw_arena *arena, void *address) {
+    tsw_allocator allocator = tsw_arena_allocator(arena);
+    tsw_free(&allocator, address);
+}
+
 // A block that shares a byte with another, or loses a page, no longer holds its mark.
 static bool is_intact(const block *b) {
     return b->data[0] == b->mark && memcmp(b->data, b->data + 1, b->bytes - 1) == 0;
@@ -31,7 +41,7 @@ static bool is_intact(const block *b) {
 static void release(engine *self, block *b) {
     if (!b->data) return;
     self->damaged |= !is_intact(b);
-    tsw_arena_free(self->arena, b->data);
+    give(self->arena, b->data);
     b->data = NULL;
 }
 
@@ -53,7 +63,7 @@ static void *act(void *context) {
         }
         b->bytes = 1 + (choice >> 20) % (choice >> 16 & 3 ? 300 : 200000);
         if (departs) b->bytes = 1 + (chaos >> 20) % (chaos >> 16 & 3 ? 2 * b->bytes : 1500000);
-        b->data = tsw_arena_allocate(self->arena, b->bytes);
+        b->data = take(self->arena, b->bytes);
         self->damaged |= (uintptr_t)b->data % 64 != 0;
         memset(b->data, b->mark = ++self->marks, b->bytes);
     }
@@ -73,7 +83,7 @@ static tsw_runner_stats run(engine *self, bool complete) {
 static engine make_engine(tsw_arena *partner, uint64_t seed) {
     tsw_error error;
     engine self = {.order = seed, .chaos = ~seed, .marks = (unsigned char)(seed * 85)};
-    assert_ok(tsw_arena_create(partner, NULL, &self.arena, &error));
+    assert_ok(tsw_arena_create(&(tsw_arena_options){.partner = partner}, &self.arena, &error));
     return self;
 }
 
@@ -103,7 +113,7 @@ TEST(partners_are_served_from_the_same_bytes) {
         tsw_runner_stats stats = {0};
         tsw_arena *arena = pair[round % 2].arena;
         assert_ok(tsw_arena_begin(arena, &error));
-        tsw_arena_free(arena, served[round % 2] = tsw_arena_allocate(arena, 100 << round % 2));
+        give(arena, served[round % 2] = take(arena, 100 << round % 2));
         tsw_arena_end(arena, true, &stats);
         assert_int_equal(stats.unplanned_allocations, round < 2);
     }
@@ -155,8 +165,7 @@ TEST(a_run_too_long_to_record_is_not_planned) {
     engine self = make_engine(NULL, 1);
     tsw_runner_stats stats = {0};
     assert_ok(tsw_arena_begin(self.arena, &error));
-    for (uint32_t i = 0; i <= TSW_MAX_RECORDS; i++)
-        tsw_arena_free(self.arena, tsw_arena_allocate(self.arena, 8));
+    for (uint32_t i = 0; i <= TSW_MAX_RECORDS; i++) give(self.arena, take(self.arena, 8));
     tsw_arena_end(self.arena, true, &stats);
     assert_true(stats.plans == 0 && stats.unplanned_allocations == TSW_MAX_RECORDS + 1);
     finish(&self);

@@ -1,7 +1,6 @@
 """--split and --budget."""
 
 import re
-import time
 from pathlib import Path
 
 import numpy as np
@@ -40,14 +39,13 @@ def test_slices_give_the_same_bits_in_less_memory(tool, encoder, threads):
     assert sliced.stats.outside == 16 * 65 * 32 * 4
 
 
-def test_a_large_table_is_swept_between_slices(tool, tmp_path):
+def test_a_large_tables_rows_do_not_add_up_over_slices(tool, tmp_path):
     path = save_encoder(tmp_path / "m.onnx", layers=1, words=40000)
     runner, inputs = tool.open(path, split="batch"), encoder_inputs(8, 64, words=40000)
     assert_same_encoding(runner.run(**inputs), Plain(path).run(**inputs))
-    time.sleep(0.03)  # Sweeps are this far apart at least.
-    runner.run(**encoder_inputs(1, 64, words=40000))
     maps = Path(f"/proc/{tool.process.pid}/smaps").read_text()
-    assert set(re.findall(rf"r--p .* {path}\n(?s:.*?)Rss: +(\d+)", maps)) == {"0"}
+    mappings = re.findall(r"\.entry\n(?s:.*?)Rss: +(\d+)(?s:.*?)VmFlags:(.*)", maps)
+    assert {kib for kib, flags in mappings if " nh" in flags} == {"0"}  # The table's pieces.
 
 
 COUPLED = {

@@ -121,7 +121,6 @@ TEST(state_that_is_taken_or_fed_back_is_copied) {
 
     assert_ok(tsw_runner_set_input(runner, "x", tsw_runner_output(runner, "y"), &error));
     tsw_state_reset(kept);
-    assert_null(tsw_runner_output(runner, "y"));
     assert_ok(tsw_runner_run(runner, &error));
     assert_true(last_of(tsw_runner_output(runner, "y")) == FACTOR * FACTOR * FACTOR * FACTOR);
     tsw_runner_destroy(runner);

@@ -1,4 +1,4 @@
-"""Weights that stay in their files."""
+"""Weights, wherever a model keeps them."""
 
 import os
 import shutil
@@ -40,20 +40,23 @@ def is_mapped(tool, path):
         return str(path) in maps.read()
 
 
-@pytest.mark.parametrize("change", [overwrite, overwrite_and_hide, lambda p: os.truncate(p, 10)])
+def overwrite_and_chmod(path):
+    overwrite_and_hide(path)
+    path.chmod(0o400)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [overwrite, overwrite_and_hide, overwrite_and_chmod, os.utime, lambda p: os.truncate(p, 10)],
+)
 @pytest.mark.parametrize("copy", [False, True])
-def test_a_file_changed_in_place(tool, saved, change, copy):
+def test_a_file_changed_in_place_does_not_matter(tool, saved, change, copy):
     path, weights = saved
     runner, expected = tool.open(path, copy_weights=copy), [X + seeded(512, 512)]
-    assert_identical(runner.run(x=X), expected)
-    assert is_mapped(tool, weights) != copy
     change(weights)
-    for _ in range(2):
-        if copy:
-            assert_identical(runner.run(), expected)
-        else:
-            with pytest.raises(RunnerError, match=f"{weights.name} was changed after"):
-                runner.run()
+    assert_identical(runner.run(x=X), expected)
+    assert not is_mapped(tool, weights)
+    assert is_mapped(tool, ".entry") != copy
 
 
 def test_a_small_model_does_not_depend_on_its_file(tool, tmp_path):

@@ -3,9 +3,7 @@
 #ifndef TENSTOW_GRAPH_EDIT_BUILD_H
 #define TENSTOW_GRAPH_EDIT_BUILD_H
 
-#ifdef TSW_HOSTED
 #include <assert.h>
-#endif
 
 #include "graph/edit/edit.h"
 

@@ -1,0 +1,158 @@
+"""An onnxruntime.SessionOptions as the library's settings. Each is applied, or refused.
+
+The object cannot list what its methods were given. It does answer for a config entry whose key is
+known. For the rest, ONNX Runtime loads a tiny model with the same names as the real one, and what
+it makes of that shows which dimensions are fixed and which initializers are replaced.
+"""
+
+import os
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from tenstow import _core
+from tenstow._config_keys import CONFIG_KEYS
+from tenstow._errors import ArgumentError, FileError, FormatError, UnsupportedError
+from tenstow._types import Path
+
+CPU = "CPUExecutionProvider"
+# Other attributes concern logging, or the memory that the runner now manages.
+FIXED_ATTRIBUTES = (
+    "execution_mode",
+    "execution_order",
+    "use_per_session_threads",
+    "enable_mem_reuse",
+    "enable_profiling",
+    "optimized_model_filepath",
+)
+# Those that ONNX defines.
+DENOTATIONS = (
+    "DATA_BATCH",
+    "DATA_CHANNEL",
+    "DATA_TIME",
+    "DATA_FEATURE",
+    "FILTER_IN_CHANNEL",
+    "FILTER_OUT_CHANNEL",
+    "FILTER_SPATIAL",
+)
+MARK = struct.pack("<f", 7.0657e-23)  # A value that nobody would replace a weight with.
+FLOAT = 1
+MOST_THREADS = 1024
+SHAPED, MARKED = "tenstow probe input", "tenstow probe output"
+
+
+def settings_of(options: Any, source: Path | bytes) -> dict[str, str]:
+    if options is None:
+        return {}
+    defaults = type(options)()
+    for name in FIXED_ATTRIBUTES:
+        if getattr(options, name) != getattr(defaults, name):
+            raise UnsupportedError(f"sess_options.{name} must be {getattr(defaults, name)!r}")
+    if options.has_providers():
+        raise UnsupportedError(f"sess_options names providers, but a Runner uses only {CPU}")
+    if options.intra_op_num_threads > MOST_THREADS:  # The probe would start them all.
+        raise ArgumentError(
+            f"{options.intra_op_num_threads} threads are more than the limit of {MOST_THREADS}"
+        )
+    settings = config_entries(options)
+    # The library would refuse these too, but not before the probe had written its files.
+    for key in ("ep.context_enable", "session.collect_node_memory_stats_to_file"):
+        if settings.get(key, "0") != "0":
+            raise UnsupportedError(f"sess_options has {key}, but a Runner writes no such files")
+    if options.graph_optimization_level != defaults.graph_optimization_level:
+        level = options.graph_optimization_level.name.removeprefix("ORT_").removeprefix("ENABLE_")
+        settings["graph_optimization_level"] = level.lower()
+    if options.use_deterministic_compute:
+        settings["use_deterministic_compute"] = "1"
+    # A pipe could be read only once.
+    if not isinstance(source, bytes) and os.path.exists(source) and not os.path.isfile(source):
+        raise UnsupportedError("sess_options need a model in a regular file, or its bytes")
+    try:
+        constants, dimensions, has_files = _core.names_in_model(source)
+    except (FileError, FormatError):
+        return settings  # Opening it gives the better message.
+    if has_files:
+        check_no_files_in_memory(options)
+    return settings | probe(options, constants, dimensions)
+
+
+def config_entries(options: Any) -> dict[str, str]:
+    entries = {}
+    for key in CONFIG_KEYS:
+        try:
+            entries[key] = options.get_session_config_entry(key)
+        except RuntimeError:
+            continue
+    return entries
+
+
+def load(model: Path | bytes, options: Any, what: str) -> Any:
+    import onnxruntime  # The caller has imported it, to make the options.
+
+    try:
+        return onnxruntime.InferenceSession(model, options, [CPU], enable_fallback=0)
+    except Exception as cause:  # Its exceptions have no common base.
+        raise UnsupportedError(
+            f"sess_options has {what}, which a Runner cannot apply, or is not valid: {cause}"
+        ) from None
+
+
+def probe(options: Any, constants: Sequence[bytes], dimensions: Sequence[bytes]) -> dict[str, str]:
+    """Refuses replaced initializers, and returns the fixed dimensions as settings."""
+    keys = [f"dimension.{os.fsdecode(name)}" for name in dimensions]
+    keys += [f"denotation.{name}" for name in DENOTATIONS]
+    dims = [field(2, name) for name in dimensions] + [field(3, n.encode()) for n in DENOTATIONS]
+    # One input has all of the dimensions, and each initializer is an output.
+    parts = [field(11, value_info(SHAPED.encode(), dims))]
+    for name in (MARKED.encode(), *filter(None, constants)):
+        parts += [field(5, tensor(name, field(9, MARK))), field(12, value_info(name, None))]
+    session = load(model_of(b"".join(parts)), options, "initializers")
+    binding = session.io_binding()  # Unlike `run`, it lets the input be left out.
+    for output in session.get_outputs():
+        binding.bind_output(output.name)
+    session.run_with_iobinding(binding)
+    for output, value in zip(session.get_outputs(), binding.get_outputs(), strict=True):
+        if value.data_type() != "tensor(float)" or value.numpy().tobytes() != MARK:
+            raise UnsupportedError(
+                f'sess_options replaces the initializer "{output.name}", which a Runner cannot do'
+            )
+    shape = session.get_inputs()[0].shape
+    return {key: str(n) for key, n in zip(keys, shape, strict=True) if isinstance(n, int)}
+
+
+def check_no_files_in_memory(options: Any) -> None:
+    """With files in memory, ONNX Runtime fails on external data that is not in one of them."""
+    import tempfile  # Slow to import, and seldom needed.
+
+    location = field(13, field(1, b"location") + field(2, b"probe.data")) + field(14, 1)
+    graph = field(5, tensor(b"weight", location)) + field(12, value_info(b"weight", None))
+    with tempfile.TemporaryDirectory(prefix="tenstow-") as folder:
+        _core.save_file(os.path.join(folder, "probe.data"), MARK)
+        _core.save_file(os.path.join(folder, "probe.onnx"), model_of(graph))
+        load(os.path.join(folder, "probe.onnx"), options, "external initializers")
+
+
+# ONNX's protobuf messages, by their fields' numbers.
+
+
+def field(number: int, value: int | bytes) -> bytes:
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    return varint(number << 3 | 2) + varint(len(value)) + value
+
+
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def tensor(name: bytes, storage: bytes) -> bytes:
+    return field(2, FLOAT) + field(8, name) + storage
+
+
+def value_info(name: bytes, dims: Sequence[bytes] | None) -> bytes:
+    shape = b"" if dims is None else field(2, b"".join(field(1, dim) for dim in dims))
+    return field(1, name) + field(2, field(1, field(1, FLOAT) + shape))
+
+
+def model_of(graph: bytes) -> bytes:
+    return field(1, 8) + field(8, field(2, 13)) + field(7, field(2, b"probe") + graph)

@@ -1,0 +1,106 @@
+#include "engines/onnxruntime/program.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "engines/onnxruntime/settings.h"
+
+typedef struct ort_program {
+    tsw_program program;
+    tsw_allocator allocator;
+    const OrtApi *api;
+    OrtMemoryInfo *memory;
+    tsw_ort_heap heap;
+    tsw_ort_provider provider;
+    tsw_ort_steps steps;
+    OrtValue **weights;
+    uint32_t weight_count;
+    OrtSession *session;
+} ort_program;
+
+static tsw_status create_engine(tsw_program *program, tsw_engine **out_engine, tsw_error *error) {
+    ort_program *self = (ort_program *)program;
+    return tsw_ort_engine_create(self->session, &self->heap, &self->allocator, out_engine, error);
+}
+
+static void release_weights(ort_program *self) {
+    while (self->weight_count) self->api->ReleaseValue(self->weights[--self->weight_count]);
+    tsw_free(&self->allocator, self->weights);
+    self->weights = NULL;
+}
+
+static void destroy(tsw_program *program) {
+    ort_program *self = (ort_program *)program;
+    tsw_fork_delay();
+    self->api->ReleaseSession(self->session);
+    tsw_fork_allow();
+    release_weights(self);
+    tsw_ort_steps_release(&self->steps);
+    tsw_ort_provider_release(&self->provider, self->api);
+    tsw_ort_heap_release(&self->heap);
+    self->api->ReleaseMemoryInfo(self->memory);
+    tsw_free(&self->allocator, self);
+}
+
+// AddInitializer uses a weight in place, but the optimiser cannot see it. AddExternalInitializers
+// copies it into the graph.
+static tsw_status add_weights(ort_program *self, const tsw_load_request *request,
+                              OrtSessionOptions *options, tsw_error *error) {
+    const OrtApi *api = self->api;
+    self->weights = TSW_NEW(&self->allocator, OrtValue *, request->weight_count);
+    if (!self->weights) return tsw_no_memory(error);
+    for (uint32_t i = 0; i < request->weight_count; i++) {
+        const tsw_tensor *weight = &request->weights[i];
+        TSW_TRY(tsw_ort_wrap(api, self->memory, weight, &self->weights[i], error));
+        const OrtValue *value = self->weights[self->weight_count++];
+        TSW_TRY(request->optimized
+                    ? TSW_ORT(AddInitializer(options, weight->name, value))
+                    : TSW_ORT(AddExternalInitializers(options, &weight->name, &value, 1)));
+    }
+    if (request->optimized) TSW_ORT_TRY(SetSessionGraphOptimizationLevel(options, ORT_DISABLE_ALL));
+    // Later versions want a location to exist, even if nothing is read from it.
+    return TSW_ORT(AddSessionConfigEntry(options, TSW_ORT_FOLDER_KEY, "/"));
+}
+
+static tsw_status load(ort_program *self, const tsw_ort_library *library, OrtEnv *environment,
+                       const tsw_load_request *request, OrtSessionOptions **options,
+                       tsw_error *error) {
+    const OrtApi *api = self->api;
+    TSW_ORT_TRY(CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &self->memory));
+    tsw_ort_heap_init(&self->heap, library, self->memory, &self->allocator, request->heap);
+    TSW_TRY(tsw_ort_options_create(api, request->settings, request->threads, options, error));
+    TSW_TRY(tsw_ort_provider_append(&self->provider, api, environment, &self->heap.allocator,
+                                    *options, error));
+    if (request->on_step) TSW_TRY(tsw_ort_steps_add(&self->steps, api, request, *options, error));
+    TSW_TRY(add_weights(self, request, *options, error));
+
+    tsw_ort_route loading = {&self->heap, request->weight_heap, false};
+    const tsw_ort_route *before = tsw_ort_route_swap(&loading);
+    tsw_status status = TSW_ORT(CreateSessionFromArray(
+        environment, request->model, request->model_bytes, *options, &self->session));
+    tsw_ort_route_swap(before);
+    if (!request->optimized) release_weights(self);
+    return status;
+}
+
+tsw_status tsw_ort_program_load(const tsw_ort_library *library, OrtEnv *environment,
+                                const tsw_load_request *request, tsw_program **out_program,
+                                tsw_error *error) {
+    static const tsw_program_ops ops = {create_engine, destroy};
+    ort_program *self = TSW_NEW(request->allocator, ort_program, 1);
+    if (!self) return tsw_no_memory(error);
+    self->program.ops = &ops;
+    self->allocator = tsw_allocator_keep(request->allocator);
+    self->api = library->api;
+    OrtSessionOptions *options = NULL;
+    tsw_fork_delay();
+    tsw_status status = load(self, library, environment, request, &options, error);
+    tsw_fork_allow();
+    self->api->ReleaseSessionOptions(options);
+    if (status == TSW_OK)
+        *out_program = &self->program;
+    else
+        destroy(&self->program);
+    return status;
+}

@@ -1,0 +1,104 @@
+#include "engines/onnxruntime/step.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+// The operator has one input and one output, of any type, so most arguments make no difference.
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters)
+
+typedef struct step_kernel {
+    const tsw_ort_steps *steps;
+    int64_t index;
+} step_kernel;
+
+static const char *name(const OrtCustomOp *op) { return TSW_STEP_TYPE; }
+static const char *on_the_cpu(const OrtCustomOp *op) { return NULL; }
+static size_t one(const OrtCustomOp *op) { return 1; }
+static int first_version(const OrtCustomOp *op) { return 1; }
+static int last_version(const OrtCustomOp *op) { return INT32_MAX; }
+static OrtMemType memory_type(const OrtCustomOp *op, size_t index) { return OrtMemTypeDefault; }
+static void release_aliases(int *inputs, int *outputs) {} // NOLINT(*non-const-parameter)
+
+static ONNXTensorElementDataType any_type(const OrtCustomOp *op, size_t index) {
+    return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+}
+
+static OrtCustomOpInputOutputCharacteristic required(const OrtCustomOp *op, size_t index) {
+    return INPUT_OUTPUT_REQUIRED;
+}
+
+// NOLINTEND(misc-unused-parameters)
+
+static size_t aliases(int **out_inputs, int **out_outputs) {
+    static const int first = 0;
+    *out_inputs = *out_outputs = (int *)&first;
+    return 1;
+}
+
+static OrtStatus *create(const OrtCustomOp *op, const OrtApi *api, const OrtKernelInfo *info,
+                         void **out_kernel) {
+    step_kernel *kernel = *out_kernel = malloc(sizeof *kernel);
+    if (!kernel) return api->CreateStatus(ORT_FAIL, "out of memory");
+    kernel->steps = (const tsw_ort_steps *)op;
+    return api->KernelInfoGetAttribute_int64(info, TSW_STEP_ATTRIBUTE, &kernel->index);
+}
+
+static OrtStatus *compute(void *argument, OrtKernelContext *context) {
+    const step_kernel *kernel = argument;
+    const OrtApi *api = kernel->steps->api;
+    kernel->steps->on_step(kernel->steps->context, kernel->index);
+
+    const OrtValue *input;
+    OrtValue *output;
+    ONNXTensorElementDataType type;
+    const int64_t *dims;
+    const void *from;
+    void *to;
+    size_t rank, bytes;
+    OrtStatus *failure = api->KernelContext_GetInput(context, 0, &input);
+    if (!failure)
+        failure = api->GetTensorElementTypeAndShapeDataReference(input, &type, &dims, &rank);
+    if (!failure) failure = api->KernelContext_GetOutput(context, 0, dims, rank, &output);
+    if (!failure) failure = api->GetTensorData(input, &from);
+    if (!failure) failure = api->GetTensorMutableData(output, &to);
+    // ONNX Runtime does not share the bytes in every case.
+    if (failure || to == from) return failure;
+    failure = api->GetTensorSizeInBytes(input, &bytes);
+    if (!failure && bytes) memcpy(to, from, bytes);
+    return failure;
+}
+
+tsw_status tsw_ort_steps_add(tsw_ort_steps *steps, const OrtApi *api,
+                             const tsw_load_request *request, OrtSessionOptions *options,
+                             tsw_error *error) {
+    *steps = (tsw_ort_steps){.op = {.version = TSW_ORT_API_VERSION,
+                                    .GetName = name,
+                                    .GetExecutionProviderType = on_the_cpu,
+                                    .GetInputTypeCount = one,
+                                    .GetOutputTypeCount = one,
+                                    .GetInputType = any_type,
+                                    .GetOutputType = any_type,
+                                    .GetInputCharacteristic = required,
+                                    .GetOutputCharacteristic = required,
+                                    .GetInputMemoryType = memory_type,
+                                    .GetStartVersion = first_version,
+                                    .GetEndVersion = last_version,
+                                    .GetAliasMap = aliases,
+                                    .ReleaseAliasMap = release_aliases,
+                                    .CreateKernelV2 = create,
+                                    .KernelComputeV2 = compute,
+                                    .KernelDestroy = free},
+                             .api = api,
+                             .on_step = request->on_step,
+                             .context = request->context};
+    TSW_ORT_TRY(CreateCustomOpDomain(TSW_STEP_DOMAIN, &steps->domain));
+    TSW_ORT_TRY(CustomOpDomain_Add(steps->domain, &steps->op));
+    return TSW_ORT(AddCustomOpDomain(options, steps->domain));
+}
+
+void tsw_ort_steps_release(tsw_ort_steps *steps) {
+    if (steps->domain) steps->api->ReleaseCustomOpDomain(steps->domain);
+}

@@ -1,0 +1,22 @@
+// The step operator of loader.h, as a custom operator whose output shares its input's bytes.
+#ifndef TENSTOW_ENGINES_ONNXRUNTIME_STEP_H
+#define TENSTOW_ENGINES_ONNXRUNTIME_STEP_H
+
+#include "engines/onnxruntime/library.h"
+#include "tenstow/loader.h"
+
+// Start from all zero. It must not move, and must outlive the session.
+typedef struct tsw_ort_steps {
+    OrtCustomOp op;
+    const OrtApi *api;
+    OrtCustomOpDomain *domain;
+    void (*on_step)(void *context, int64_t index);
+    void *context;
+} tsw_ort_steps;
+
+tsw_status tsw_ort_steps_add(tsw_ort_steps *steps, const OrtApi *api,
+                             const tsw_load_request *request, OrtSessionOptions *options,
+                             tsw_error *error);
+void tsw_ort_steps_release(tsw_ort_steps *steps);
+
+#endif

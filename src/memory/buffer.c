@@ -1,0 +1,74 @@
+#include "memory/buffer.h"
+
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "system/pages.h"
+
+static bool uses_pages(const tsw_memory *memory) { return !memory->allocator.reallocate; }
+
+static tsw_status remap(tsw_span *span, uint64_t bytes, tsw_error *error) {
+    if (bytes > PTRDIFF_MAX) return tsw_no_memory(error);
+    void *pages = span->handle ? tsw_pages_grow(span->handle, span->bytes, bytes)
+                               : tsw_pages_commit(NULL, bytes);
+    if (!pages) return tsw_no_memory(error);
+    if (!span->handle) tsw_pages_advise(pages, bytes, TSW_PAGES_SPARSE);
+    *span = (tsw_span){pages, 0, bytes};
+    return TSW_OK;
+}
+
+tsw_status tsw_growing_reserve(const tsw_memory *memory, tsw_growing *buffer, uint64_t bytes,
+                               tsw_error *error) {
+    if (bytes > buffer->span.bytes) {
+        uint64_t capacity = TSW_MAX(bytes, buffer->span.bytes + buffer->span.bytes / 2);
+        if (uses_pages(memory)) {
+            TSW_TRY(remap(&buffer->span, capacity, error));
+        } else {
+            tsw_span larger;
+            TSW_TRY(tsw_memory_allocate(memory, capacity, &larger, error));
+            if (buffer->used_bytes)
+                memcpy(tsw_span_address(larger), tsw_span_address(buffer->span),
+                       buffer->used_bytes);
+            tsw_memory_free(memory, buffer->span);
+            buffer->span = larger;
+        }
+    }
+    buffer->used_bytes = TSW_MAX(buffer->used_bytes, bytes);
+    return TSW_OK;
+}
+
+tsw_status tsw_growing_reserve_zeros(const tsw_memory *memory, tsw_growing *buffer, uint64_t bytes,
+                                     tsw_error *error) {
+    uint64_t before = buffer->used_bytes;
+    TSW_TRY(tsw_growing_reserve(memory, buffer, bytes, error));
+    if (bytes > before && !uses_pages(memory))
+        memset((char *)tsw_span_address(buffer->span) + before, 0, bytes - before);
+    return TSW_OK;
+}
+
+void tsw_growing_release(const tsw_memory *memory, tsw_growing *buffer) {
+    if (!uses_pages(memory))
+        tsw_memory_free(memory, buffer->span);
+    else if (buffer->span.handle)
+        tsw_pages_release(buffer->span.handle, buffer->span.bytes);
+    *buffer = (tsw_growing){0};
+}
+
+// A caller may allocate on the memory of any tensor that it is shown.
+static tsw_status allocate(const tsw_memory *memory, uint64_t bytes, tsw_span *out_span,
+                           tsw_error *error) {
+    (void)memory;
+    return tsw_memory_allocate(tsw_memory_cpu(), bytes, out_span, error);
+}
+
+static void release(const tsw_memory *memory, tsw_span span) {
+    (void)memory;
+    tsw_memory_free(tsw_memory_cpu(), span);
+}
+
+const tsw_memory *tsw_growing_memory(void) {
+    static const tsw_memory_ops ops = {.allocate = allocate, .free = release};
+    static const tsw_memory memory = {&ops, TSW_DEVICE_CPU, .alignment = 64};
+    return &memory;
+}

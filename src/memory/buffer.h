@@ -1,0 +1,24 @@
+// Bytes that grow without being copied, and cost memory only as far as they are used.
+#ifndef TENSTOW_MEMORY_BUFFER_H
+#define TENSTOW_MEMORY_BUFFER_H
+
+#include "tenstow/tensor.h"
+
+// All zero at first. With the default allocator it is whole pages from the system.
+typedef struct tsw_growing {
+    tsw_span span;
+    uint64_t used_bytes; // The most that was asked of it.
+} tsw_growing;
+
+// Keeps the contents, but may move them. `memory` is from tsw_memory_from_allocator.
+tsw_status tsw_growing_reserve(const tsw_memory *memory, tsw_growing *buffer, uint64_t bytes,
+                               tsw_error *error);
+// The same for a buffer that is only ever read, and reads as zeros.
+tsw_status tsw_growing_reserve_zeros(const tsw_memory *memory, tsw_growing *buffer, uint64_t bytes,
+                                     tsw_error *error);
+void tsw_growing_release(const tsw_memory *memory, tsw_growing *buffer);
+
+// A view of a growing buffer is on this memory, which warns that its bytes will change or move.
+const tsw_memory *tsw_growing_memory(void);
+
+#endif

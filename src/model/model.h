@@ -1,0 +1,28 @@
+// The inside of a model.
+#ifndef TENSTOW_MODEL_MODEL_H
+#define TENSTOW_MODEL_MODEL_H
+
+#include <stdatomic.h>
+
+#include "model/pairs.h"
+#include "tenstow/model.h"
+#include "weights/load.h"
+
+struct tsw_model {
+    tsw_allocator allocator;
+    atomic_uint users; // Its owner and its contexts.
+    uint32_t threads;  // Never zero.
+    tsw_registry *registry;
+    uint32_t *output_ids;
+    uint32_t output_count;
+    tsw_pairs pairs;
+    tsw_loaded *loaded;
+};
+
+tsw_model *tsw_model_retain(tsw_model *model); // tsw_model_destroy gives the count back.
+
+// The graph as its author wrote it, but without the bytes of its large constants. It is read anew
+// for each call, since few need it. Destroy it before the model.
+tsw_status tsw_model_read_graph(const tsw_model *model, tsw_onnx **out_onnx, tsw_error *error);
+
+#endif

@@ -1,0 +1,132 @@
+#include "state/slot.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "base/error.h"
+
+tsw_status tsw_slot_grow(const tsw_state *state, const tsw_pair *pair, tsw_growing *buffer,
+                         const tsw_shape *shape, tsw_error *error) {
+    uint64_t bytes;
+    TSW_TRY(tsw_shape_bytes(shape, pair->dtype, &bytes, error));
+    return tsw_growing_reserve(&state->memory, buffer, bytes, error);
+}
+
+uint64_t tsw_slot_bytes(const tsw_state_slot *slot) {
+    uint64_t bytes = 0;
+    (void)tsw_shape_bytes(&slot->shape, slot->pair->dtype, &bytes, NULL); // A buffer holds them.
+    return bytes;
+}
+
+tsw_tensor tsw_slot_view(const tsw_state *state, const tsw_pair *pair, uint32_t id,
+                         const tsw_growing *buffer, tsw_shape shape) {
+    return (tsw_tensor){.name = tsw_registry_name(state->registry, id),
+                        .memory = tsw_growing_memory(),
+                        .storage = buffer->span,
+                        .shape = shape,
+                        .dtype = pair->dtype};
+}
+
+tsw_shape tsw_shape_with_extent(tsw_shape shape, int32_t axis, int64_t extent) {
+    if (axis >= 0) shape.dims[axis] = extent;
+    return shape;
+}
+
+tsw_shape tsw_slot_shape_with_room(const tsw_state_slot *slot) {
+    return tsw_shape_with_extent(slot->shape, slot->pair->axis, slot->room);
+}
+
+tsw_shape tsw_slot_next_shape(const tsw_state *state, const tsw_state_slot *slot,
+                              tsw_shape_rule rule) {
+    tsw_shape next = slot->shape;
+    if (rule == TSW_RULE_APPENDS && slot->pair->axis >= 0)
+        next.dims[slot->pair->axis] += state->positions;
+    return next;
+}
+
+tsw_status tsw_slot_first_shape(const tsw_state *state, const tsw_pair *pair,
+                                const tsw_tensor *tensors, tsw_shape *out_shape, tsw_error *error) {
+    *out_shape = (tsw_shape){.rank = pair->rank};
+    bool known = pair->rank >= 0;
+    for (int32_t axis = 0; known && axis < pair->rank; axis++) {
+        tsw_pair_extent extent = pair->extents[axis];
+        known = extent.kind != TSW_EXTENT_UNKNOWN;
+        out_shape->dims[axis] = extent.value;
+        if (!known || extent.kind == TSW_EXTENT_FIXED) continue;
+        const tsw_tensor *source = &tensors[extent.input];
+        if (tsw_tensor_is_empty(source))
+            return TSW_FAIL(error, TSW_ERR_NOT_FOUND, "input \"%s\" is not set",
+                            tsw_registry_name(state->registry, extent.input));
+        out_shape->dims[axis] = tsw_shape_dim(&source->shape, (int32_t)extent.value);
+        known = out_shape->dims[axis] >= 0;
+    }
+    if (known) return TSW_OK;
+    tsw_spec spec = tsw_registry_spec(state->registry, pair->input);
+    return TSW_FAIL(error, TSW_ERR_NOT_FOUND,
+                    "the inputs do not give the shape %s of state \"%s\"; set its first value",
+                    tsw_spec_format_shape(&spec).text, spec.name);
+}
+
+void tsw_slot_set_shape(tsw_state_slot *slot, const tsw_shape *shape) {
+    slot->shape = *shape;
+    slot->room = slot->pair->axis < 0 ? 0 : shape->dims[slot->pair->axis];
+}
+
+tsw_status tsw_slot_set_room(const tsw_state *state, tsw_state_slot *slot, int64_t room,
+                             tsw_error *error) {
+    int32_t axis = slot->pair->axis;
+    if (axis < 0 || room == slot->room) return TSW_OK;
+    assert(room >= slot->shape.dims[axis]);
+    tsw_shape shape = tsw_shape_with_extent(slot->shape, axis, room);
+    TSW_TRY(tsw_slot_grow(state, slot->pair, &slot->current, &shape, error));
+    uint64_t bytes = tsw_slot_bytes(slot), rows = 1;
+    for (int32_t outer = 0; outer < axis; outer++) rows *= (uint64_t)shape.dims[outer];
+    char *data = tsw_span_address(slot->current.span);
+    for (uint64_t i = 1; bytes && i < rows; i++) {
+        uint64_t row = room < slot->room ? i : rows - i;
+        uint64_t position = bytes / rows / (uint64_t)slot->shape.dims[axis];
+        memmove(data + row * (uint64_t)room * position,
+                data + row * (uint64_t)slot->room * position, bytes / rows);
+    }
+    slot->room = room;
+    return TSW_OK;
+}
+
+tsw_status tsw_slot_drop_room(const tsw_state *state, tsw_state_slot *slot, tsw_error *error) {
+    int32_t axis = slot->pair->axis;
+    return axis < 0 ? TSW_OK : tsw_slot_set_room(state, slot, slot->shape.dims[axis], error);
+}
+
+tsw_status tsw_slot_fill_zeros(const tsw_state *state, tsw_state_slot *slot,
+                               const tsw_tensor *tensors, tsw_error *error) {
+    tsw_shape shape;
+    TSW_TRY(tsw_slot_first_shape(state, slot->pair, tensors, &shape, error));
+    TSW_TRY(tsw_slot_grow(state, slot->pair, &slot->current, &shape, error));
+    tsw_slot_set_shape(slot, &shape);
+    uint64_t bytes = tsw_slot_bytes(slot);
+    if (bytes) memset(tsw_span_address(slot->current.span), 0, bytes);
+    return TSW_OK;
+}
+
+tsw_status tsw_slot_copy_in(const tsw_state *state, tsw_state_slot *slot, const tsw_tensor *tensor,
+                            tsw_error *error) {
+    const tsw_pair *pair = slot->pair;
+    if (tensor->dtype != pair->dtype || (pair->rank >= 0 && tensor->shape.rank != pair->rank))
+        return TSW_FAIL(error, TSW_ERR_MISMATCH, "state \"%s\" cannot be %s %s",
+                        tsw_registry_name(state->registry, pair->input),
+                        tsw_dtype_name(tensor->dtype), tsw_shape_format(&tensor->shape).text);
+    // An output that is the input itself is already in place, and is no larger than the buffer.
+    TSW_TRY(tsw_slot_grow(state, pair, &slot->current, &tensor->shape, error));
+    tsw_tensor inside = tsw_slot_view(state, pair, pair->input, &slot->current, tensor->shape);
+    if (tsw_span_address(tensor->storage) != tsw_span_address(inside.storage))
+        TSW_TRY(tsw_tensor_copy(&inside, tensor, error));
+    tsw_slot_set_shape(slot, &tensor->shape);
+    return TSW_OK;
+}
+
+void tsw_slot_trade(tsw_state_slot *slot, tsw_growing *buffer) {
+    tsw_growing before = slot->current;
+    slot->current = *buffer;
+    *buffer = before;
+    tsw_slot_set_shape(slot, &slot->next);
+}

@@ -1,0 +1,55 @@
+// Loads a model into an engine with its weights in the cache or, failing that, in private memory.
+// docs/internals.md tells the whole story.
+#ifndef TENSTOW_WEIGHTS_LOAD_H
+#define TENSTOW_WEIGHTS_LOAD_H
+
+#include "tenstow/cache.h"
+#include "tenstow/loader.h"
+#include "weights/pager.h"
+#include "weights/source.h"
+#include "weights/tables.h"
+
+// See tsw_model_options.
+typedef struct tsw_load_options {
+    const tsw_loader *loader; // If it is NULL, `create_loader` is called with `library`.
+    tsw_status (*create_loader)(const char *library, const tsw_allocator *allocator,
+                                tsw_loader **out_loader, tsw_error *error);
+    const char *library;
+    const tsw_allocator *allocator;
+    uint32_t threads;
+    const char *const *settings;
+    const char *last_row_of; // An output to compute for the last position alone, or NULL.
+    const char *cache;
+    uint64_t budget_bytes;
+    tsw_progress *progress;
+    void *context;
+    bool copy_weights;
+    bool must_share; // Fail rather than fall back on private memory.
+} tsw_load_options;
+
+// Immutable once made, but for the pager's counts.
+typedef struct tsw_loaded {
+    const tsw_loader *loader;
+    tsw_program *program;
+    const char *outline; // The source's graph without its large weights, in ONNX's format.
+    size_t outline_bytes;
+
+    tsw_allocator allocator;
+    tsw_loader *own_loader;
+    tsw_pool *pool;
+    tsw_entry entry; // Mapped, unless the weights are private.
+    tsw_packed packed;
+    tsw_pager pager;
+    tsw_tables tables;
+    tsw_bytes own_outline, entry_path, why_private;
+    uint64_t private_bytes, shared_bytes;
+    bool prepared;
+} tsw_loaded;
+
+// Leaves the source with nothing but to be closed.
+tsw_status tsw_loaded_create(tsw_source *source, const tsw_load_options *options,
+                             tsw_loaded **out_loaded, tsw_error *error);
+void tsw_loaded_destroy(tsw_loaded *loaded); // Accepts NULL.
+tsw_weight_stats tsw_loaded_stats(const tsw_loaded *loaded);
+
+#endif

@@ -1,0 +1,34 @@
+// Keeps the resident weights within a budget.
+//
+// The graph has a step operator before each operation that reads large weights. The pager adds up
+// the steps' weights. Before one that would pass the budget, it lets go of all their pages, which
+// is cheap and always safe: a page that is read again comes back from the page cache, or from the
+// disk. That needs no knowledge of the order, so branches, loops and runs on several threads all
+// work.
+#ifndef TENSTOW_WEIGHTS_PAGER_H
+#define TENSTOW_WEIGHTS_PAGER_H
+
+#include "rewrite/steps.h"
+#include "system/threads.h"
+#include "weights/packed.h"
+
+// Start from all zero.
+typedef struct tsw_pager {
+    tsw_allocator allocator;
+    const tsw_entry *entry;
+    const tsw_packed *packed;
+    tsw_weight_steps steps;
+    uint64_t budget_bytes;
+    tsw_lock lock;         // Over all below.
+    uint64_t round;        // Counts the times that it has let go, from one.
+    uint64_t *step_rounds; // For each step, the last round in which it ran.
+    uint64_t resident_bytes;
+} tsw_pager;
+
+// Adds the steps to the entry's graph. Fails with TSW_ERR_NO_FIT if one alone is above the budget.
+tsw_status tsw_pager_init(tsw_pager *pager, tsw_ir *ir, const tsw_entry *entry,
+                          const tsw_packed *packed, uint64_t budget_bytes, tsw_error *error);
+void tsw_pager_release(tsw_pager *pager);
+void tsw_pager_step(void *pager, int64_t index); // For tsw_load_request.on_step.
+
+#endif
