@@ -244,6 +244,9 @@ static void measure_items(const builder *b) {
     uint32_t leaves = model->piece_count, shift = 0;
     for (uint32_t at = leaves; at-- > 1;) loads[at] = TSW_MAX(loads[2 * at], loads[2 * at + 1]);
     while (model->peak_bytes >> shift >> 32) shift++;
+    uint64_t area = 0, most = (model->peak_bytes >> shift) * model->section_count;
+    for (uint32_t at = 0; at < model->section_count; at++) area += loads[leaves + at] >> shift;
+    model->full = area >= most - most / 64;
     for (tsw_item *item = model->items; item < model->items + model->item_count; item++) {
         item->first = UINT32_MAX;
         for (uint32_t i = item->first_piece; i < item->first_piece + item->piece_count; i++) {
@@ -268,17 +271,25 @@ static void divide(uint64_t *divisor, uint64_t value) {
 // number of units.
 static void raise_bound(const builder *b) {
     tsw_model *model = b->model;
+    uint64_t widest = 0;
     for (const tsw_item *item = model->items; item < model->items + model->item_count; item++) {
         divide(&model->grain, item->period);
         divide(&model->grain, item->least);
         divide(&model->granule, item->size);
         if (item->period > 1) divide(&model->granule, item->period);
         divide(&model->granule, item->least);
+        widest = TSW_MAX(widest, item->least + item->period);
     }
-    uint64_t unit = model->grain = TSW_MAX(model->grain, 1);
-    model->bound = TSW_MAX(model->bound, model->peak_bytes);
     const tsw_piece *pieces = model->pieces, *end = pieces + model->piece_count, *piece;
-    for (piece = pieces; piece < end; piece++) divide(&unit, piece->begin);
+    model->grain = TSW_MAX(model->grain, 1);
+    for (piece = pieces; model->shaped && piece < end; piece++) {
+        divide(&model->grain, piece->begin);
+        divide(&model->granule, piece->begin);
+        divide(&model->granule, piece->end);
+    }
+    model->constrained = model->shaped || model->pinned || widest > tsw_model_unit(model);
+    model->bound = TSW_MAX(model->bound, model->peak_bytes);
+    uint64_t unit = model->grain;
     if (unit == 1) return;
     uint64_t *changes = b->loads, load = 0, most = 0, most_padding = 0;
     uint32_t fullest = 0;

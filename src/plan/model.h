@@ -32,11 +32,13 @@ typedef struct tsw_model {
     uint64_t peak_bytes; // The most bytes alive in a section,
     int64_t peak_step;   // and the first step that has it.
     uint64_t bound;      // No arena is smaller. Unlike the peak, it counts pins and some padding.
-    uint64_t grain;      // Divides every offset that an item may have.
+    uint64_t grain;      // Divides every offset that a piece may have.
     uint64_t granule;    // Divides the size of the smallest arena, unless that is `bound`.
     uint64_t spanned; // The sections of all items together, which is what makes a problem costly.
     bool pinned;      // Some item is pinned.
     bool shaped;      // Some item is not one rectangle of its whole size.
+    bool constrained; // Some item is shaped, pinned or more strictly aligned than the rest.
+    bool full;        // Nearly every section is as full as the fullest.
 } tsw_model;
 
 // Sets the `offsets`, if not NULL, of the roots that never hold a byte and so become no item.
@@ -44,6 +46,11 @@ typedef struct tsw_model {
 tsw_status tsw_model_build(tsw_model *model, const tsw_input *input, uint64_t *offsets,
                            const tsw_allocator *allocator, tsw_error *error);
 void tsw_model_release(tsw_model *model, const tsw_allocator *allocator);
+
+// No piece needs an offset that is not a multiple of this.
+static inline uint64_t tsw_model_unit(const tsw_model *model) {
+    return TSW_MAX(model->grain, model->granule);
+}
 
 // The lowest offset that an item may have at or above `floor`, which is at most TSW_MOST_BYTES.
 // The result is above TSW_MOST_BYTES - size if there is none, and adding the size cannot wrap.
@@ -53,6 +60,10 @@ static inline uint64_t tsw_item_lift(const tsw_item *item, uint64_t floor) {
     if (!item->period) return TSW_MOST_BYTES;
     uint64_t offset = item->least + tsw_round_up(floor - item->least, item->period);
     return TSW_MIN(offset, TSW_MOST_BYTES);
+}
+
+static inline uint32_t tsw_random_below(uint64_t *state, uint32_t limit) {
+    return (uint32_t)((tsw_random(state) >> 32) * limit >> 32);
 }
 
 // The logarithm of a nonzero value, roughly, in units of 1 / TSW_LOG2_ONE. Integers keep plans the

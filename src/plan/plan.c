@@ -58,7 +58,8 @@ static tsw_status solve(job *j, tsw_error *error) {
         !j->model.item_count || tsw_run_heuristics(&j->model, &j->options, &j->incumbent, &meter);
 #ifndef TSW_NO_SEARCH
     if (ok && !meter.cancelled && j->options.strategy == TSW_STRATEGY_BEST &&
-        j->incumbent.arena <= TSW_MOST_BYTES && !tsw_incumbent_is_final(&j->incumbent)) {
+        j->incumbent.arena <= TSW_MOST_BYTES &&
+        j->incumbent.arena > tsw_incumbent_goal(&j->incumbent)) {
         // Pins that contradict each other show in any plan, so find out before the search.
         if (j->model.pinned) TSW_TRY(adopt_and_verify(j, error));
         ok = tsw_run_rounds(&j->model, &j->options, &j->incumbent, &meter);

@@ -1,11 +1,17 @@
 #include "oracle.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arith.h"
 
 uint32_t random_below(uint64_t *seed, uint32_t limit) {
     return (uint32_t)(tsw_random(seed) % limit);
+}
+
+int sample_rounds(int usual) {
+    const char *factor = getenv("TENSTOW_ROUNDS");
+    return usual * (factor ? (int)strtol(factor, NULL, 10) : 1);
 }
 
 static void add_gaps(sample *out, tsw_buffer *buffer, uint64_t *seed) {
@@ -63,6 +69,23 @@ void sample_make_full(sample *out, uint64_t *seed, unsigned features) {
             buffer->lower = step;
             buffer->upper = upper = TSW_MIN(upper, SAMPLE_STEPS);
             for (uint32_t at = step; at < upper; at++) loads[at] += size;
+            if (features & WITH_GAPS && !random_below(seed, 4)) {
+                add_gaps(out, buffer, seed);
+                for (uint32_t i = 0; i < buffer->gap_count; i++) {
+                    const tsw_gap *gap = &out->gaps[buffer->first_gap + i];
+                    for (int64_t at = gap->lower; at < gap->upper; at++)
+                        loads[at] -= size - (uint32_t)(gap->end - gap->begin);
+                }
+            }
+            uint32_t parent =
+                features & WITH_FAMILIES ? random_below(seed, 3 * SAMPLE_BUFFERS) : count;
+            if (parent < count && out->buffers[parent].size_bytes >= size) {
+                buffer->placement = TSW_PLACE_INSIDE;
+                buffer->parent = parent;
+                buffer->offset =
+                    random_below(seed, (uint32_t)out->buffers[parent].size_bytes - size + 1);
+                continue;
+            }
             if (features & WITH_ALIGNMENT && !out->problem.alignment && !random_below(seed, 4))
                 buffer->alignment = 2 + random_below(seed, 2);
             if (features & WITH_PINS && !random_below(seed, 10)) {

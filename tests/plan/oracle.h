@@ -23,8 +23,10 @@ typedef struct sample {
 } sample;
 
 uint32_t random_below(uint64_t *seed, uint32_t limit);
+// TENSTOW_ROUNDS multiplies the number of problems, for a longer run after a change to the search.
+int sample_rounds(int usual);
 void sample_make(sample *out, uint64_t *seed, uint32_t buffer_count, unsigned features);
-// Rectangles that keep the arena nearly full at every step. Only alignment and pins apply.
+// Rectangles that keep the arena nearly full at every step. None is empty.
 void sample_make_full(sample *out, uint64_t *seed, unsigned features);
 
 uint64_t oracle_peak(const tsw_problem *problem, int64_t *out_step);

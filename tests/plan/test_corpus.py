@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from support import lifetimes
+from support import lifetimes, shaped
 
 CAPACITY = 1048576
 
 
-def files(corpus, folder):
-    paths = sorted((corpus / "lifetimes").glob(f"{folder}/*.csv"))
+def files(corpus, *folders):
+    paths = [path for name in folders for path in sorted(corpus.glob(f"lifetimes/{name}/*.csv"))]
     assert paths
     return paths
 
@@ -21,7 +21,7 @@ def write(path, rows):
 
 
 def test_every_file_plans_no_worse_than_greedy_by_size(tenstow, corpus, tmp_path):
-    for path in files(corpus, "*"):
+    for path in files(corpus, "large", "onnxruntime", "tight"):
         plan = tenstow.json("plan", path, "-o", tmp_path / "plan.csv")
         tenstow("verify", tmp_path / "plan.csv", "--capacity", plan["arena_bytes"])
         if plan["arena_bytes"] > plan["lower_bound_bytes"]:
@@ -48,6 +48,30 @@ def test_tight_problems_fit_however_they_are_written(tenstow, corpus, tmp_path):
 def test_generated_problems_fit_their_known_optimum(tenstow, tmp_path, kind):
     path = write(tmp_path / "tight.csv", lifetimes.tight(kind, 100, 0))
     assert tenstow.json("plan", path, "--capacity", lifetimes.OPTIMUM)["status"] == "optimal"
+
+
+def test_shaped_files_end_close_to_their_known_plans(tenstow, corpus, tmp_path):
+    for path in files(corpus, "shaped"):
+        plan = tenstow.json("plan", path, "-o", tmp_path / "plan.csv")
+        tenstow("verify", tmp_path / "plan.csv", "--capacity", plan["arena_bytes"])
+        known = max(CAPACITY, plan["lower_bound_bytes"])
+        assert plan["arena_bytes"] <= known * (1.04 if "pins" in path.name else 1), path
+
+
+@pytest.mark.parametrize("kind", ["guillotine", "pinwheel", "stacked"])
+@pytest.mark.parametrize(
+    "features", [*zip(shaped.FEATURES, strict=False), shaped.FEATURES], ids="+".join
+)
+def test_full_arenas_fit_with_every_feature(tenstow, tmp_path, kind, features):
+    path = shaped.write(tmp_path / "shaped.csv", shaped.make(kind, 150, 0, features))
+    assert tenstow.json("plan", path, "--capacity", lifetimes.OPTIMUM)["status"] == "optimal"
+
+
+def test_a_heap_with_every_feature_comes_near_its_known_plan(tenstow, tmp_path):
+    path = shaped.write(tmp_path / "shaped.csv", shaped.make("heap", 150, 0))
+    goal = int(1.02 * lifetimes.OPTIMUM)
+    assert tenstow.json("plan", path, "--strategy", "quick")["arena_bytes"] > goal
+    assert tenstow.json("plan", path, "--capacity", goal)["arena_bytes"] <= goal
 
 
 def test_a_long_training_loop_comes_within_half_a_percent(tenstow, tmp_path):

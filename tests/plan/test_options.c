@@ -72,6 +72,35 @@ TEST(the_search_reaches_bounds_that_the_heuristics_miss) {
     assert_int_equal(arena_of(&problem, (tsw_plan_options){.capacity_bytes = bound}), bound);
 }
 
+TEST(a_capacity_below_the_bound_gives_the_minimised_plan) {
+    tsw_problem problem = full_arena(buffers, 60, 1, 0);
+    assert_true(arena_of(&problem, (tsw_plan_options){.strategy = TSW_STRATEGY_QUICK}) > 4096);
+    tsw_plan *plan;
+    tsw_error error;
+    assert_fails(
+        tsw_plan_create(&problem, &(tsw_plan_options){.capacity_bytes = 1000}, &plan, &error),
+        TSW_ERR_NO_FIT, "the best plan found takes 4,096");
+    assert_int_equal(tsw_plan_verdict(plan), TSW_PLAN_INFEASIBLE);
+    tsw_plan_destroy(plan);
+}
+
+static bool note_steps(void *steps, const tsw_plan_progress *progress) {
+    *(uint64_t *)steps = progress->steps;
+    return progress->steps < 30000000;
+}
+
+TEST(the_default_effort_goes_on_only_while_far_from_the_bound) {
+    uint64_t steps;
+    tsw_plan_options options = {.progress = note_steps, .progress_context = &steps};
+    tsw_problem problem = scattered(buffers, 1000, 1, 300);
+    tsw_plan *plan = plan_of(&problem, options);
+    assert_int_equal(tsw_plan_verdict(plan), TSW_PLAN_FEASIBLE);
+    assert_true(steps > 4000000 && steps < 12000000);
+    tsw_plan_destroy(plan);
+    for (uint32_t i = 0; i < 1000; i += 2) buffers[i].alignment = 32768;
+    assert_int_equal(tsw_plan_create(&problem, &options, &plan, NULL), TSW_ERR_CANCELLED);
+}
+
 static void expect_misfit(const tsw_problem *problem, tsw_plan_options options, const char *verdict,
                           const char *words) {
     tsw_plan *plan;
@@ -147,6 +176,8 @@ int main(void) {
         cmocka_unit_test(named_strategies_give_the_offsets_of_onert),
         cmocka_unit_test(first_fit_takes_the_lowest_free_offset_in_large_problems),
         cmocka_unit_test(the_search_reaches_bounds_that_the_heuristics_miss),
+        cmocka_unit_test(a_capacity_below_the_bound_gives_the_minimised_plan),
+        cmocka_unit_test(the_default_effort_goes_on_only_while_far_from_the_bound),
         cmocka_unit_test(a_misfit_names_the_step_and_the_buffers_alive),
         cmocka_unit_test(bad_options_are_refused),
         cmocka_unit_test(every_allocation_may_fail),

@@ -86,20 +86,15 @@ static bool check_optimum(const tsw_problem *problem) {
     tsw_plan_destroy(plan);
     plan = plan_within(problem, optimum - 1, TSW_ERR_NO_FIT);
     assert_int_equal(tsw_plan_verdict(plan), TSW_PLAN_INFEASIBLE);
+    assert_int_equal(tsw_plan_arena_bytes(plan), optimum);
     tsw_plan_destroy(plan);
     return optimum > peak;
-}
-
-// TENSTOW_ROUNDS multiplies the number of problems, for a longer run after a change to the search.
-static int rounds(int usual) {
-    const char *factor = getenv("TENSTOW_ROUNDS");
-    return usual * (factor ? (int)strtol(factor, NULL, 10) : 1);
 }
 
 TEST(optimal_and_infeasible_agree_with_brute_force) {
     uint64_t seed = 4;
     int proofs = 0;
-    for (int round = 0; round < rounds(6000); round++) {
+    for (int round = 0; round < sample_rounds(6000); round++) {
         sample s;
         sample_make(&s, &seed, 3 + round % 7, round % 2 ? WITH_EVERYTHING : round / 2 % 32);
         proofs += check_optimum(&s.problem);
@@ -111,7 +106,7 @@ TEST(optimal_and_infeasible_agree_with_brute_force) {
 TEST(full_arenas_agree_with_brute_force) {
     uint64_t seed = 5;
     int proofs = 0;
-    for (int round = 0; round < rounds(6000); round++) {
+    for (int round = 0; round < sample_rounds(6000); round++) {
         sample s;
         sample_make_full(&s, &seed, round % 4);
         proofs += check_optimum(&s.problem);

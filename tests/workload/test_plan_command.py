@@ -42,9 +42,12 @@ def test_the_corpus_plans_and_verifies(tenstow, path):
     assert result["lower_bound_bytes"] <= result["arena_bytes"] <= greedy["arena_bytes"]
     verified = tenstow.json("verify", "out.csv", "--capacity", result["arena_bytes"])
     assert verified["arena_bytes"] == result["arena_bytes"]
-    rows = np.loadtxt("out.csv", np.int64, delimiter=",", skiprows=1)
-    assert np.array_equal(rows[:, :4], np.loadtxt(path, np.int64, delimiter=",", skiprows=1))
-    _, lower, upper, size, offset = rows.T
+    rows = read_rows("out.csv")
+    for given, written in zip(read_rows(path), rows, strict=True):
+        assert all(written[column] == cell for column, cell in given.items() if cell)
+    whole = [row for row in rows if not row.get("gaps")]
+    columns = ("lower", "upper", "size", "offset")
+    lower, upper, size, offset = np.array([[int(row[name]) for row in whole] for name in columns])
     for step in np.random.default_rng(0).choice(lower, 50):
         alive = np.flatnonzero((lower <= step) & (step < upper) & (size > 0))
         alive = alive[np.argsort(offset[alive])]

@@ -1,19 +1,26 @@
 // Builds the arena from the bottom. A valley is a level run of sections between higher ones. At
 // each node the search picks a section of a valley and decides what lies lowest there.
 //
-// If any plan exists, one exists in which no box can move down, and only such plans are looked
-// for. In them every box rests on the ground or on another, and no hole could take a higher one.
+// If any plan exists, one exists in which no item can move down, and only such plans are looked
+// for. In them every box that moves alone rests on the ground or on another, and no hole could take
+// a higher one. A linked box may instead hang from the rest of its ring, at any height. A descent
+// that is proving therefore raises the floor beneath it one grain at a time; the others try it only
+// on the floors that come up anyway.
 //
-// Each rule reads only a valley and its walls. So a failure comes with a span of sections that
-// explains it, decisions that changed nothing in that span are skipped on the way back, and the
-// failure holds wherever the span is in the same state.
+// Each rule reads only a valley and its walls, or says what else it read. So a failure comes with a
+// span of sections that explains it, decisions that changed nothing in that span are skipped on the
+// way back, and the failure holds wherever the span is in the same state.
 #include "plan/search/descent.h"
 
 #include <string.h>
 
+#include "plan/search/anchor.h"
+#include "plan/search/merge.h"
+
 #define NONE UINT64_MAX
 
-enum { MOST_UNTRIED = 1 << 22 }; // Bounds the memory of a descent.
+enum { MOST_UNTRIED = 1 << 21 };           // Bounds the memory of a descent.
+enum { WASTE_PENALTY = 2 * TSW_LOG2_ONE }; // For any waste, and up to as much again for more.
 enum { WEIGHT_STEP = 16, FLUSH_BONUS = 1 * TSW_LOG2_ONE, LEVEL_BONUS = 5 * TSW_LOG2_ONE };
 
 typedef struct valley {
@@ -21,8 +28,12 @@ typedef struct valley {
     tsw_section_range with_walls;
     uint64_t floor, left, right; // A wall that no unplaced box crosses is NONE.
     // `inside` lists first the boxes that can rest on its floor, and from its far end downwards
-    // those that lie wholly over raised sections.
+    // the free ones that lie wholly over raised sections.
     uint32_t resting, floating;
+    uint32_t overdue; // The first section of a box that the floor has passed, or TSW_NO_ID.
+    uint64_t roof;    // The lowest of its sections'.
+    uint64_t step;    // No box that does not rest on its floor lies lower.
+    bool all_free;    // So is every box within it.
 } valley;
 
 // Whether an unplaced box runs from this section into the next.
@@ -47,42 +58,78 @@ static bool find_valley(const tsw_descent *d, uint32_t section, valley *v) {
     return v->left > floor && v->right > floor && s[section].need > floor;
 }
 
+// Whether a box can lie at its `offset` with nothing between that and the floor.
+static bool can_rest(tsw_descent *d, const tsw_box *box, uint64_t floor) {
+    if (box->offset == NONE) return false;
+    uint64_t most = d->ceiling - (box->offset - floor);
+    uint64_t top = box->offset + box->size,
+             own = box->limited || box->fixed ? tsw_box_limit(box) : NONE;
+    const tsw_section *first = d->sections + box->first, *s = first;
+    while (s <= d->sections + box->last && s->need <= most &&
+           top <= (s->roof == own ? s->next_roof : s->roof))
+        s++;
+    d->work += 4 + (size_t)(s - first);
+    return s > d->sections + box->last;
+}
+
+static void list_box(tsw_descent *d, valley *v, uint32_t index) {
+    tsw_box *box = &d->boxes[index];
+    tsw_section *from = &d->sections[box->first], *to = &d->sections[box->last + 1];
+    from->inside += box->size;
+    to->inside -= box->size;
+    if (!box->fixed) box->offset = v->floor;
+    bool held = false; // It may hang from its ring or its pin, with nothing beneath it.
+    if (!box->free || box->fixed) {
+        v->all_free = false;
+        held = box->fixed || is_linked(d, box);
+        if (!box->fixed) box->offset = tsw_box_lift(d, box, v->floor, d->ceiling - from->need);
+        if (held && !box->fixed && d->proving) v->step = v->floor + d->grain;
+        if (box->offset < v->floor || (box->offset > box->highest && box->offset != NONE))
+            v->overdue = box->first;
+    }
+    if (v->floor > box->highest) v->overdue = box->first;
+    if (!held && from->solid_before == to->solid_before) {
+        if (box->offset != NONE) d->inside[--v->floating] = index;
+        return;
+    }
+    // Of boxes that can change places, only the first is tried.
+    const tsw_box *before = v->resting ? &d->boxes[d->inside[v->resting - 1]] : NULL;
+    if (before && before->hash == box->hash && !before->fixed && !box->fixed) return;
+    if ((box->offset != v->floor || box->offset + box->size > v->roof) &&
+        !can_rest(d, box, v->floor))
+        return;
+    d->inside[v->resting++] = index;
+    v->step = TSW_MIN(v->step, box->offset + box->size);
+    from->options++;
+    to->options--;
+}
+
 static void list_boxes(tsw_descent *d, valley *v) {
     tsw_section *s = d->sections;
+    uint64_t roof = NONE;
     for (uint32_t at = v->first, solid = 0; at <= v->last + 1; solid += d->solid[at++]) {
         s[at].solid_before = solid;
         s[at].inside = s[at].options = 0;
     }
-    uint32_t begin = s[v->first].first_box, end = s[v->last + 1].first_box;
-    uint32_t resting = 0, floating = d->box_count, seen = 0;
+    for (uint32_t at = v->first; d->limited_count && at <= v->last; at++)
+        roof = TSW_MIN(roof, s[at].roof);
+    v->roof = roof;
+    v->step = TSW_MIN(v->left, v->right);
+    v->resting = 0;
+    v->floating = d->box_count;
+    v->overdue = TSW_NO_ID;
+    v->all_free = true;
+    uint32_t begin = s[v->first].first_box, end = s[v->last + 1].first_box, seen = 0;
     for (uint32_t word = begin / 64; word * 64 < end; word++) {
         uint64_t bits = d->unplaced[word];
         if (word == begin / 64) bits &= NONE << begin % 64;
         if (word == end / 64) bits &= ~(NONE << end % 64);
         for (; bits; bits &= bits - 1, seen++) {
             uint32_t index = word * 64 + (uint32_t)__builtin_ctzll(bits);
-            const tsw_box *box = &d->boxes[index];
-            if (box->last > v->last) continue;
-            tsw_section *from = &s[box->first], *to = &s[box->last + 1];
-            from->inside += box->size;
-            to->inside -= box->size;
-            if (from->solid_before == to->solid_before) {
-                d->inside[--floating] = index;
-            } else if (!resting || d->boxes[d->inside[resting - 1]].hash != box->hash) {
-                // Of boxes that can change places, only the first is tried.
-                d->inside[resting++] = index;
-                from->options++;
-                to->options--;
-            }
+            if (d->boxes[index].last <= v->last) list_box(d, v, index);
         }
     }
-    v->resting = resting;
-    v->floating = floating;
     d->work += 16 + 2 * (v->last - v->first + seen) + (end - begin) / 64;
-}
-
-static uint64_t resting_offset(const tsw_descent *d, const tsw_box *box, uint64_t floor) {
-    return d->uniform ? floor : tsw_item_lift(box->item, floor);
 }
 
 static uint64_t room_above(const tsw_descent *d, uint64_t height) {
@@ -101,18 +148,12 @@ static bool fail(tsw_descent *d, tsw_section_range reason, uint32_t section) {
 // weight.
 static bool score_valley(tsw_descent *d, valley *v) {
     list_boxes(d, v);
-    uint64_t wall = TSW_MIN(v->left, v->right), step = wall;
-    for (uint32_t i = 0; i < v->resting; i++) {
-        const tsw_box *box = &d->boxes[d->inside[i]];
-        uint64_t offset = resting_offset(d, box, v->floor);
-        if (offset > box->highest) return fail(d, v->with_walls, box->first);
-        step = TSW_MIN(step, offset + box->size);
-    }
+    if (v->overdue != TSW_NO_ID) return fail(d, v->with_walls, v->overdue);
+    uint64_t wall = TSW_MIN(v->left, v->right), step = v->step;
     // With nothing to rest on its floor, the valley is a hole up to its lower wall.
-    for (uint32_t i = v->floating; !v->resting && i < d->box_count; i++) {
+    for (uint32_t i = v->floating; !v->resting && step == wall && i < d->box_count; i++) {
         const tsw_box *box = &d->boxes[d->inside[i]];
-        if (resting_offset(d, box, v->floor) + box->size <= wall)
-            return fail(d, v->with_walls, box->first);
+        if (box->offset + box->size <= wall) return fail(d, v->with_walls, box->first);
     }
     uint64_t inside = 0, above_wall = room_above(d, wall), above_step = room_above(d, step);
     uint32_t options = 0, best = v->first;
@@ -123,7 +164,7 @@ static bool score_valley(tsw_descent *d, valley *v) {
         inside += s->inside;
         options += s->options;
         // Leaving the floor bare here wastes at least the height of a box or a wall.
-        uint32_t count = options + (load <= above_step);
+        uint32_t count = options + (load <= above_step && step <= s->roof);
         // Boxes that cross a wall lie above it.
         if (!count || load - inside > above_wall || s->need > d->ceiling)
             return fail(d, v->with_walls, at);
@@ -161,25 +202,12 @@ static bool score_valleys(tsw_descent *d, tsw_section_range *stale) {
     return true;
 }
 
-// Fails if the floor of `changed` has risen past a pin. The rules above would notice only later.
-static bool spares_pins(tsw_descent *d, tsw_section_range changed) {
-    d->work += d->pin_count;
-    for (uint32_t i = 0; i < d->pin_count; i++) {
-        const tsw_box *pin = &d->boxes[d->pins[i]];
-        uint32_t shared = TSW_MAX(pin->first, changed.first);
-        if (is_unplaced(d, d->pins[i]) && shared <= TSW_MIN(pin->last, changed.last) &&
-            d->sections[shared].floor > pin->item->least)
-            return fail(d, (tsw_section_range){pin->first, pin->last}, shared);
-    }
-    return true;
-}
-
 // Covers everything that the rules read in `span`. Boxes from further left count only by size.
 static uint64_t hash_state(tsw_descent *d, tsw_section_range span) {
-    uint64_t hash = tsw_mix(tsw_mix(d->capacity) + d->holdback) + span.first;
+    uint64_t hash = tsw_mix(tsw_mix(d->capacity) + 2 * d->holdback + d->proving) + span.first;
     for (uint32_t at = span.first; at <= span.last; at++) {
         const tsw_section *s = &d->sections[at];
-        hash = tsw_mix(hash + s->opening) +
+        hash = tsw_mix(hash + s->opening + s->limits) +
                tsw_mix(tsw_mix(2 * s->floor + d->solid[at]) + 2 * s->need + is_joined(s));
     }
     d->work += 2 * (span.last - span.first);
@@ -197,34 +225,39 @@ static bool failed_before(tsw_descent *d, uint64_t key) {
     return true;
 }
 
-// Boxes that keep the skyline simple come first: flush with a wall, and level with its top.
-static uint32_t rank_box(const valley *v, const tsw_box *box, uint64_t offset) {
-    if (offset - v->floor > box->size || (!box->item->period && offset > v->floor)) return 0;
-    uint64_t top = offset + box->size;
-    uint32_t rank = box->urgency;
+// Boxes that keep the skyline simple come first: flush with a wall, and level with its top or with
+// a roof. Those that waste room beneath them come last.
+static uint32_t rank_box(const tsw_descent *d, const valley *v, const tsw_box *box) {
+    uint64_t waste = box->offset - v->floor, top = box->offset + box->size;
+    if (waste && (box->fixed || waste > box->size)) return 0;
+    uint32_t rank = box->urgency + 2 * WASTE_PENALTY;
+    if (waste) rank -= WASTE_PENALTY + (uint32_t)(waste / (box->size / WASTE_PENALTY + 1));
     if (box->first == v->first) rank += FLUSH_BONUS + (top == v->left ? LEVEL_BONUS : 0);
     if (box->last == v->last) rank += FLUSH_BONUS + (top == v->right ? LEVEL_BONUS : 0);
+    for (uint32_t at = box->first; top >= v->roof && at <= box->last; at++)
+        if (d->sections[at].roof == top) return rank + LEVEL_BONUS;
     return rank;
 }
 
 // Lists the options at `c->section`.
 static void open_decision(tsw_descent *d, valley *v, tsw_decision *c) {
     list_boxes(d, v);
-    uint64_t *untried = d->untried.items + d->untried.count;
+    tsw_option *untried = d->untried.items + d->untried.count;
     uint64_t wall = TSW_MIN(v->left, v->right), step = wall;
     uint32_t at = c->section, bare_until = v->last;
     for (uint32_t i = 0; i < v->resting; i++) {
         const tsw_box *box = &d->boxes[d->inside[i]];
-        uint64_t offset = resting_offset(d, box, v->floor);
         if (box->first > at) bare_until = TSW_MIN(bare_until, box->first - 1);
         if (box->first > at || box->last < at) {
-            step = TSW_MIN(step, offset + box->size);
+            step = TSW_MIN(step, box->offset + box->size);
             continue;
         }
-        uint64_t option = (uint64_t)rank_box(v, box, offset) << 32 | d->inside[i];
+        bare_until = at;
+        if (!box->fixed && is_linked(d, box) && !tsw_can_anchor(d, box, &c->reason)) continue;
+        tsw_option option = {box->offset, d->inside[i], rank_box(d, v, box)};
         // A box that spans everything left here can sink to the bottom of any plan, unless the
         // plan fits only because its padding sticks out at the top.
-        if (wall == NONE && d->uniform && box->first == v->first && box->last == v->last &&
+        if (wall == NONE && v->all_free && box->first == v->first && box->last == v->last &&
             (d->ceiling == d->capacity || box->highest + box->size < d->ceiling)) {
             untried[0] = option;
             c->remaining = 1;
@@ -232,26 +265,36 @@ static void open_decision(tsw_descent *d, valley *v, tsw_decision *c) {
         }
         untried[c->remaining++] = option;
     }
-    c->changed = (tsw_section_range){at, c->remaining ? at : bare_until};
     // If no box rests here, the lowest one lies above a wall or above a box that rests nearby.
     // Only the first is possible where every box crosses a wall.
     uint64_t inside = 0;
     for (uint32_t s = v->first; s <= at; s++) inside += d->sections[s].inside;
     if (!inside) {
-        for (c->changed.last = at; c->changed.last < v->last; c->changed.last++)
-            if (d->sections[c->changed.last + 1].inside) break;
+        for (bare_until = at; bare_until < v->last; bare_until++)
+            if (d->sections[bare_until + 1].inside) break;
         step = wall;
+    } else if (d->proving && v->step == v->floor + d->grain) {
+        step = v->step;
     }
-    if (d->sections[at].need - v->floor <= room_above(d, step)) c->raised = step;
+    c->changed = (tsw_section_range){at, bare_until};
+    if (d->sections[at].need - v->floor <= room_above(d, step) && step <= d->sections[at].roof)
+        c->raised = step;
+    // A fixed box above that height can wait, and leave the room beneath it to others.
+    for (uint32_t i = c->remaining; d->limited_count && i--;) {
+        if (!d->boxes[untried[i].box].fixed || untried[i].offset < step) continue;
+        untried[i] = untried[--c->remaining];
+    }
 }
 
 // Makes or undoes the current option of a decision.
-static void shift_floor(tsw_descent *d, const tsw_decision *c, bool forward) {
+static void shift_floor(tsw_descent *d, tsw_decision *c, bool forward) {
     tsw_section *s = d->sections;
-    uint32_t first = c->changed.first, last = c->changed.last, length = last - first + 1;
+    uint32_t first = c->changed.first, last = c->changed.last;
     uint64_t top = c->raised, waste = top - c->floor, sign = forward ? 1 : NONE;
     if (c->box != TSW_NO_ID) {
         const tsw_box *box = &d->boxes[c->box];
+        first = box->first;
+        last = box->last;
         top = box->offset + box->size;
         waste = box->offset - c->floor;
         flip_unplaced(d, c->box);
@@ -262,6 +305,7 @@ static void shift_floor(tsw_descent *d, const tsw_decision *c, bool forward) {
         s[at].floor = forward ? top : c->floor;
         s[at].need += sign * waste;
     }
+    uint32_t length = last - first + 1;
     if (forward) {
         memcpy(d->trail.items + d->trail.count, d->solid + first, length);
         memset(d->solid + first, c->box != TSW_NO_ID, length);
@@ -271,28 +315,26 @@ static void shift_floor(tsw_descent *d, const tsw_decision *c, bool forward) {
         memcpy(d->solid + first, d->trail.items + d->trail.count, length);
     }
     d->work += 8 + length;
+    if (c->box != TSW_NO_ID && (c->anchors || d->boxes[c->box].fixed || d->boxes[c->box].limited))
+        tsw_anchor(d, c, forward);
 }
 
 static void take_option(tsw_descent *d, tsw_decision *c) {
     if (c->remaining) {
-        uint64_t *top = d->untried.items + --d->untried.count, *best = top;
+        tsw_option *top = d->untried.items + --d->untried.count, *best = top;
         d->work += c->remaining;
-        for (uint64_t *option = top - --c->remaining; option < top; option++)
-            if (*option > *best) best = option;
-        tsw_box *box = &d->boxes[c->box = (uint32_t)*best];
+        for (tsw_option *option = top - --c->remaining; option < top; option++)
+            if (option->rank > best->rank) best = option;
+        tsw_box *box = &d->boxes[c->box = best->box];
+        box->offset = best->offset;
         *best = *top;
-        box->offset = resting_offset(d, box, c->floor);
+        c->anchors = !box->fixed && is_linked(d, box);
         c->changed = (tsw_section_range){box->first, box->last};
     } else if (c->box != TSW_NO_ID) {
         c->box = TSW_NO_ID;
         c->changed = (tsw_section_range){c->section, c->section};
     }
     shift_floor(d, c, true);
-}
-
-static void widen(tsw_section_range *span, tsw_section_range other) {
-    span->first = TSW_MIN(span->first, other.first);
-    span->last = TSW_MAX(span->last, other.last);
 }
 
 // Branches on the section with the best score. False if that is known to fail.
@@ -332,14 +374,14 @@ static bool back_jump(tsw_descent *d, tsw_section_range *stale) {
 
 tsw_outcome tsw_descend(tsw_descent *d, uint64_t patience, tsw_meter *meter) {
     d->decisions.count = d->untried.count = d->trail.count = 0;
-    tsw_section_range stale = {0, d->section_count - 1}, changed = {1, 0};
+    tsw_section_range stale = {0, d->section_count - 1};
     uint64_t failures = 0;
     for (size_t deepest = 0;;) {
         if (!TSW_RESERVE(d->allocator, d->decisions, d->decisions.count + 1) ||
             !TSW_RESERVE(d->allocator, d->untried, d->untried.count + d->box_count) ||
             !TSW_RESERVE(d->allocator, d->trail, d->trail.count + d->section_count))
             return TSW_OUT_OF_MEMORY;
-        bool sound = spares_pins(d, changed) && score_valleys(d, &stale);
+        bool sound = score_valleys(d, &stale);
         if (sound && d->scores[1] == NONE) return TSW_FOUND;
         if (sound) stale = (tsw_section_range){UINT32_MAX, 0};
         if (!sound || !push_decision(d)) {
@@ -352,7 +394,7 @@ tsw_outcome tsw_descend(tsw_descent *d, uint64_t patience, tsw_meter *meter) {
         }
         tsw_decision *c = &d->decisions.items[d->decisions.count - 1];
         take_option(d, c);
-        widen(&stale, changed = c->changed);
+        widen(&stale, c->changed);
         uint64_t work = d->work + 32;
         d->work = 0;
         if (!tsw_meter_spend(meter, work) || d->untried.count > MOST_UNTRIED) return TSW_PAUSED;

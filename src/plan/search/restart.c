@@ -6,15 +6,15 @@
 
 #include <string.h>
 
-#include "plan/search/descent.h"
+#include "plan/search/anchor.h"
+#include "plan/search/merge.h"
 #include "plan/sort.h"
 
 enum {
     LEAST_WEIGHT = 16,
     PATIENCE = 16, // Failures before a restart.
-    REACH = 24,    // How many sections beyond a conflict a restart may clear.
-    ALWAYS = 16,   // Odds are out of this.
-    MOST_MERGE_STEPS = 1 << 22,
+    SCARCITY_BONUS = 6 * TSW_LOG2_ONE,
+    REACH = 24, // How many sections beyond a conflict a restart may clear.
 };
 
 // Some boxes, placed.
@@ -26,6 +26,14 @@ typedef struct layout {
     uint64_t conflict_floor;    // and just above what height. Zero if it did not fail.
 } layout;
 
+// What a restart knows about an item of several pieces.
+typedef struct item_state {
+    uint64_t offset; // If it is kept.
+    uint32_t box;    // The latest in its ring, or TSW_NO_ID.
+    bool kept;       // Some piece stays, so the rest are fixed.
+    bool evicted;    // No piece may stay.
+} item_state;
+
 struct tsw_search {
     tsw_descent descent;
     tsw_region region;
@@ -35,24 +43,26 @@ struct tsw_search {
     uint32_t stalled; // Restarts since that record.
     uint32_t cycles, luby;
     uint64_t descents, next_proof;
-    uint32_t *merged; // Boxes that have a host, in the order in which they got it.
-    uint32_t merged_count;
+    item_state *items;
     uint64_t random;
 };
 
-// Numbers the sections anew for the chosen items alone, and lists the boxes in order.
-static void make_boxes(tsw_search *search, const bool *chosen, uint32_t *marks, tsw_keyed *keys) {
+// Numbers the sections anew for the chosen items alone, and lists their pieces in order.
+static void order_pieces(tsw_search *search, const bool *chosen, uint32_t *marks, tsw_keyed *keys) {
     enum { STARTS = 1, ENDS = 2 };
     const tsw_model *model = search->model;
     tsw_descent *d = &search->descent;
-    for (uint32_t i = 0; i < model->item_count; i++) {
-        if (!chosen[i]) continue;
-        const tsw_item *item = &model->items[i];
-        marks[item->first] |= STARTS;
-        marks[item->last] |= ENDS;
-        // In a stack, the item that really lasts longest lies lowest.
-        uint64_t length = item->last - item->first;
-        keys[d->box_count++] = (tsw_keyed){~(length << 16 | tsw_log2(item->size)), i};
+    uint32_t *owners = marks + model->section_count;
+    for (uint32_t i = 0, p = 0; p < model->piece_count; p++) {
+        i += p == model->items[i].first_piece + model->items[i].piece_count;
+        if (!chosen[owners[p] = i]) continue;
+        const tsw_piece *piece = &model->pieces[p];
+        marks[piece->first] |= STARTS;
+        marks[piece->last] |= ENDS;
+        // In a stack, the piece that really lasts longest lies lowest.
+        uint64_t length = piece->last - piece->first;
+        keys[d->box_count++] =
+            (tsw_keyed){~(length << 16 | tsw_log2(piece->end - piece->begin)), p};
     }
     bool ended = false;
     for (uint32_t at = 0; at < model->section_count; at++) {
@@ -66,61 +76,65 @@ static void make_boxes(tsw_search *search, const bool *chosen, uint32_t *marks, 
     d->section_count++;
     tsw_sort(keys, keys + d->box_count, d->box_count);
     for (uint32_t i = 0; i < d->box_count; i++) {
-        const tsw_item *item = &model->items[keys[i].index];
-        keys[i].key = (uint64_t)marks[item->first] << 32 | marks[item->last];
+        const tsw_piece *piece = &model->pieces[keys[i].index];
+        keys[i].key = (uint64_t)marks[piece->first] << 32 | marks[piece->last];
     }
     tsw_sort(keys, keys + d->box_count, d->box_count);
 }
 
-static bool allocate(tsw_search *search, const tsw_keyed *keys) {
+static bool allocate(tsw_search *search, const tsw_keyed *keys, const uint32_t *owners) {
     tsw_descent *d = &search->descent;
+    const tsw_model *model = search->model;
     tsw_region *region = &search->region;
     uint32_t count = d->box_count, sections = d->section_count + 1;
     d->failure_mask = (uint32_t)TSW_MIN(UINT32_MAX >> __builtin_clz(count), 511) * 32 + 31;
-    d->boxes = tsw_region_alloc(region, count, sizeof *d->boxes);
+    d->boxes = tsw_region_alloc(region, 2 * count, sizeof *d->boxes);
     d->sections = tsw_region_alloc(region, sections, sizeof *d->sections);
     d->solid = tsw_region_alloc(region, sections, 1);
     d->scores = tsw_region_alloc(region, 2 * sections + count / 64 + 1, sizeof *d->scores);
-    d->inside = tsw_region_alloc(region, 3 * count, sizeof *d->inside);
+    d->inside = tsw_region_alloc(region, 2 * count, sizeof *d->inside);
     d->failures = tsw_region_alloc(region, d->failure_mask + 1, sizeof *d->failures);
-    search->best.boxes = tsw_region_alloc(region, 3 * count, sizeof(tsw_keyed));
+    search->items = tsw_region_alloc(region, model->shaped * model->item_count, sizeof(item_state));
+    search->best.boxes =
+        tsw_region_alloc(region, (model->constrained ? 4 : 3) * count, sizeof(tsw_keyed));
     if (!search->best.boxes || !d->boxes || !d->sections || !d->solid || !d->scores || !d->inside ||
-        !d->failures)
+        !d->failures || !search->items)
         return false;
     d->unplaced = d->scores + 2 * sections;
-    d->pins = d->inside + count;
-    search->merged = d->pins + count;
+    d->limited = d->inside + count;
     search->kept.boxes = search->best.boxes + count;
-    d->uniform = true;
+    d->keys = search->kept.boxes + count;
     for (uint32_t i = 0; i < count; i++) {
-        const tsw_item *item = &search->model->items[keys[i].index];
-        d->boxes[i] = (tsw_box){.item = item,
+        const tsw_item *item = &model->items[owners[keys[i].index]];
+        d->boxes[i] = (tsw_box){.slot = i,
+                                .item = item,
+                                .piece = &model->pieces[keys[i].index],
                                 .first = (uint32_t)(keys[i].key >> 32),
                                 .own_last = (uint32_t)keys[i].key};
         d->sections[d->boxes[i].first + 1].first_box++;
-        d->uniform &= item->period == search->model->grain && !item->least;
-        if (!item->period) d->pins[d->pin_count++] = i;
     }
     for (uint32_t at = 1; at < sections; at++)
         d->sections[at].first_box += d->sections[at - 1].first_box;
-    return true;
+    d->arrangements = tsw_region_alloc(region, model->constrained * (d->failure_mask + 1), 8);
+    return d->arrangements;
 }
 
 tsw_search *tsw_search_create(const tsw_model *model, const bool *chosen, uint64_t seed,
                               const tsw_allocator *allocator) {
     tsw_search *search = TSW_NEW(allocator, tsw_search, 1);
-    uint32_t *marks = TSW_NEW(allocator, uint32_t, model->section_count);
-    tsw_keyed *keys = TSW_NEW(allocator, tsw_keyed, 2 * model->item_count);
+    uint32_t *marks = TSW_NEW(allocator, uint32_t, model->section_count + model->piece_count);
+    tsw_keyed *keys = TSW_NEW(allocator, tsw_keyed, 2 * model->piece_count);
     bool ready = search && marks && keys;
     if (search) {
         search->descent.allocator = allocator;
         search->region.allocator = tsw_allocator_keep(allocator);
+        search->descent.grain = tsw_model_unit(model);
         search->model = model;
         search->random = seed;
         search->cycles = search->luby = 1;
     }
-    if (ready) make_boxes(search, chosen, marks, keys);
-    ready = ready && allocate(search, keys);
+    if (ready) order_pieces(search, chosen, marks, keys);
+    ready = ready && allocate(search, keys, marks + model->section_count);
     tsw_free(allocator, marks);
     tsw_free(allocator, keys);
     if (ready) return search;
@@ -147,7 +161,12 @@ void tsw_search_destroy(tsw_search *search) {
 }
 
 static uint64_t padded_size(const tsw_search *search, const tsw_box *box) {
-    return tsw_round_up(box->item->size, search->model->grain);
+    return tsw_round_up(box->piece->end, search->descent.grain) - box->piece->begin;
+}
+
+// NULL for an item of one piece.
+static item_state *state_of(const tsw_search *search, const tsw_box *box) {
+    return box->item->piece_count > 1 ? &search->items[box->item - search->model->items] : NULL;
 }
 
 static uint64_t random_height(tsw_search *search, uint64_t limit) {
@@ -155,8 +174,24 @@ static uint64_t random_height(tsw_search *search, uint64_t limit) {
 }
 
 static uint64_t area_of(const tsw_descent *d, const tsw_box *box) {
-    uint64_t share = share_of_ceiling(d, box->item->size, 24);
+    uint64_t share = share_of_ceiling(d, box->piece->end - box->piece->begin, 24);
     return (share + 1) * (box->own_last - box->first + 1);
+}
+
+// A piece that is fixed at a bad height stays so while the rest of its item does, however far away
+// that is. So now and then an item with a piece in the conflict comes out altogether.
+static void evict_items(tsw_search *search) {
+    const tsw_descent *d = &search->descent;
+    const layout *kept = &search->kept;
+    for (item_state *state = search->items; state < search->items + search->model->item_count;
+         state++)
+        *state = (item_state){.box = TSW_NO_ID};
+    for (const tsw_box *box = d->boxes; box < d->boxes + d->box_count; box++) {
+        item_state *state = state_of(search, box);
+        if (state && kept->conflict_floor && box->first <= kept->conflict.last &&
+            kept->conflict.first <= box->own_last)
+            state->evicted |= !tsw_random_below(&search->random, 4);
+    }
 }
 
 // Rebuilds the floor from the kept boxes, less those above a random height where the last descent
@@ -175,11 +210,13 @@ static void rebuild_floor(tsw_search *search) {
         if (kept->conflict_floor && at + reach >= kept->conflict.first &&
             at <= kept->conflict.last + reach)
             s->inside = cut;
-        s->floor = s->need = s->closing = s->opening = 0;
+        s->floor = s->need = s->closing = s->opening = s->limits = 0;
+        s->roof = s->next_roof = UINT64_MAX;
         s->weight = LEAST_WEIGHT + s->weight - TSW_MIN(s->weight, LEAST_WEIGHT + s->weight / 16);
     }
     memset(d->solid, 1, d->section_count);
     memset(d->unplaced, 0xFF, (d->box_count / 64 + 1) * sizeof *d->unplaced);
+    if (search->model->shaped) evict_items(search);
     uint32_t count = kept->count;
     kept->area = kept->count = 0;
     for (uint32_t i = 0; i < count; i++) {
@@ -187,92 +224,99 @@ static void rebuild_floor(tsw_search *search) {
         tsw_box *box = &d->boxes[placed.index];
         tsw_section *first = d->sections + box->first, *last = d->sections + box->own_last, *s;
         uint64_t top = placed.key + padded_size(search, box);
-        bool stays = placed.key + box->item->size <= d->capacity;
+        uint64_t offset = placed.key - box->piece->begin; // Of its item.
+        item_state *state = state_of(search, box);
+        bool stays = offset + box->item->size <= d->capacity && !(state && state->evicted);
         for (s = first; s <= last; s++) stays &= top <= s->inside;
         for (s = first; s <= last; s++) *(stays ? &s->floor : &s->inside) = stays ? top : 0;
         d->work += 8 + box->own_last - box->first;
         if (!stays) continue;
-        box->offset = placed.key;
+        if (state) *state = (item_state){offset, TSW_NO_ID, .kept = true};
         kept->boxes[kept->count++] = placed;
         kept->area += area_of(d, box);
         flip_unplaced(d, placed.index);
     }
 }
 
-// Merges `part` on top of `host` if they have the same sections, or after it if they have the same
-// size and `part` starts where `host` ends.
-static bool try_merge(tsw_search *search, uint32_t host, uint32_t part, uint32_t chain_odds) {
+// Makes an unplaced box its piece again, and links it to the others of its item.
+static void reset_box(tsw_search *search, tsw_box *box) {
     tsw_descent *d = &search->descent;
-    tsw_box *a = &d->boxes[host], *b = &d->boxes[part];
-    bool on_top = a->first == b->first;
-    if (on_top ? a->last != b->last || b->highest < a->size : a->size != b->size) return false;
-    if (host == part || !is_unplaced(d, part) || b->item->period != search->model->grain ||
-        (!on_top && tsw_random_below(&search->random, ALWAYS) >= chain_odds))
-        return false;
-    b->host = host;
-    b->offset = on_top ? a->size : 0;
-    a->highest = TSW_MIN(a->highest, b->highest - b->offset);
-    a->size = b->offset + b->size;
-    a->last = b->last;
-    a->urgency += on_top ? 0 : b->urgency;
-    flip_unplaced(d, part);
-    search->merged[search->merged_count++] = part;
-    return true;
+    const tsw_item *item = box->item;
+    item_state *state = state_of(search, box);
+    bool kept = state && state->kept, settled = kept || !item->period;
+    box->size = padded_size(search, box);
+    box->last = box->own_last;
+    box->shift = box->piece->begin;
+    box->least = box->shift + (kept ? state->offset : item->least);
+    box->highest = settled ? box->least : box->shift + d->capacity - item->size;
+    box->period = settled ? 0 : TSW_MAX(item->period, d->grain);
+    box->urgency = box->piece->last - box->piece->first + 1; // Its length, for now.
+    box->hash = box->depth = box->kind = TSW_PIECE;
+    box->next = box->slot;
+    if (!state || settled) return;
+    if (state->box != TSW_NO_ID) {
+        box->next = d->boxes[state->box].next;
+        d->boxes[state->box].next = box->slot;
+    }
+    state->box = box->slot;
 }
 
-// Goes backwards through the sections, so that what follows a box is already whole.
-static void merge_boxes(tsw_search *search, uint32_t chain_odds) {
-    tsw_descent *d = &search->descent;
-    uint64_t most_work = d->work + MOST_MERGE_STEPS;
-    for (const tsw_section *s = d->sections + d->section_count; s-- > d->sections;) {
-        for (uint32_t i = s->first_box; i < s[1].first_box; i++) {
-            if (!is_unplaced(d, i) || d->boxes[i].item->period != search->model->grain) continue;
-            for (bool chained = true; chained && d->work < most_work;) {
-                for (uint32_t j = s->first_box; j < s[1].first_box; j++) try_merge(search, i, j, 0);
-                d->work += 2 * (s[1].first_box - s->first_box) + 8;
-                const tsw_section *after = d->sections + d->boxes[i].last + 1;
-                uint32_t end = after < d->sections + d->section_count ? after[1].first_box : 0;
-                chained = false;
-                for (uint32_t j = after->first_box; j < end && !chained; j++, d->work++)
-                    chained = try_merge(search, i, j, chain_odds);
-            }
-        }
+// What one descent prefers, drawn at random.
+typedef struct preference {
+    uint32_t size_weight, pressure_weight, linked_bonus, noise;
+} preference;
+
+static preference draw_preference(tsw_search *search) {
+    uint64_t *random = &search->random;
+    preference p = {tsw_random_below(random, 160), 0, SCARCITY_BONUS, TSW_LOG2_ONE / 3};
+    p.pressure_weight = tsw_random_below(random, 2);
+    p.pressure_weight *= tsw_random_below(random, 40);
+    // A ring can rule out the way round that the usual order takes every time.
+    if (search->model->shaped && search->descents) {
+        p.linked_bonus *= tsw_random_below(random, 2);
+        p.noise += tsw_random_below(random, 2) * TSW_LOG2_ONE;
     }
+    return p;
 }
 
-// Sizes, merges and ranks the unplaced boxes.
-static void prepare_boxes(tsw_search *search, bool may_merge) {
+// Long boxes go first, and those with few places to go: linked, aligned or with a pin inside.
+static uint32_t urgency_of(tsw_search *search, const tsw_box *box, preference p) {
+    const tsw_descent *d = &search->descent;
+    uint32_t urgency = 1 + tsw_log2(box->urgency) + tsw_log2(box->size) * p.size_weight / 256 +
+                       box->item->pressure * p.pressure_weight / TSW_LOG2_ONE;
+    if (box->period != d->grain)
+        urgency += box->period ? tsw_log2(box->period / d->grain) / 2 : SCARCITY_BONUS;
+    if (is_linked(d, box)) urgency += p.linked_bonus;
+    return urgency + tsw_random_below(&search->random, p.noise);
+}
+
+// Sizes, merges and ranks the unplaced boxes, and adds them to their sections.
+static void prepare_boxes(tsw_search *search) {
     tsw_descent *d = &search->descent;
-    for (tsw_box *box = d->boxes; box < d->boxes + d->box_count; box++) {
-        box->size = padded_size(search, box);
-        box->highest = d->capacity - box->item->size;
-        box->last = box->own_last;
-        box->urgency = box->item->last - box->item->first + 1; // Its length, for now.
-    }
-    search->merged_count = 0;
-    // A first descent merges all that it can. Later ones vary, in case that was the mistake.
-    static const uint8_t chain_odds[] = {ALWAYS, ALWAYS, ALWAYS, ALWAYS - 2, ALWAYS - 2, 0, 0};
-    uint32_t style =
-        search->descents ? tsw_random_below(&search->random, sizeof chain_odds + 1) : 0;
-    if (may_merge && style < sizeof chain_odds) merge_boxes(search, chain_odds[style]);
-    uint32_t size_weight = tsw_random_below(&search->random, 160);
-    uint32_t pressure_weight =
-        tsw_random_below(&search->random, 2) * tsw_random_below(&search->random, 40);
+    for (uint32_t i = 0; i < d->box_count; i++)
+        if (is_unplaced(d, i)) reset_box(search, &d->boxes[i]);
+    d->part_count = d->limited_count = 0;
+    if (!d->proving) tsw_merge_boxes(d, search->descents > 0, &search->random);
+    preference preferred = draw_preference(search);
     for (uint32_t i = 0; i < d->box_count; i++) {
         if (!is_unplaced(d, i)) continue;
         tsw_box *box = &d->boxes[i];
-        const tsw_item *item = box->item;
-        box->hash = tsw_mix(tsw_mix(tsw_mix(box->highest) + item->least) + item->period);
-        box->hash =
-            tsw_mix(tsw_mix(box->hash + box->size) + ((uint64_t)box->first << 32 | box->last));
-        box->urgency = 1 + tsw_log2(box->urgency) + tsw_log2(box->size) * size_weight / 256 +
-                       item->pressure * pressure_weight / TSW_LOG2_ONE +
-                       tsw_random_below(&search->random, TSW_LOG2_ONE / 3);
-        d->sections[box->first].opening += box->hash;
-        d->sections[box->first].need += box->size;
+        bool alone = !is_linked(d, box);
+        box->hash = tsw_box_hash(d, box);
+        box->offset = box->least;
+        box->free = alone && box->period == d->grain && !box->least;
+        box->limited = box->fixed =
+            alone && !box->period && box->least == box->highest && tsw_box_fits(d, box, box->least);
+        if (box->fixed) d->limited[d->limited_count++] = i;
+        box->urgency = urgency_of(search, box, preferred);
         d->sections[box->last].closing += box->size;
+        d->sections[box->first].need += box->size;
         d->work += 24;
     }
+    if (search->model->shaped) tsw_hash_rings(d);
+    if (search->model->shaped || search->model->pinned) tsw_limit_boxes(d);
+    for (uint32_t i = 0; i < d->box_count; i++)
+        if (is_unplaced(d, i)) d->sections[d->boxes[i].first].opening += d->boxes[i].hash;
     uint64_t load = 0;
     for (tsw_section *s = d->sections; s < d->sections + d->section_count; s++) {
         load += s->need;
@@ -290,15 +334,7 @@ static void keep_placed(tsw_search *search) {
     uint32_t count = 0;
     for (size_t i = 0; i < d->decisions.count; i++) {
         uint32_t index = d->decisions.items[i].box;
-        if (index != TSW_NO_ID) placed[count++] = (tsw_keyed){d->boxes[index].offset, index};
-    }
-    for (uint32_t i = search->merged_count; i--;) {
-        uint32_t index = search->merged[i];
-        tsw_box *box = &d->boxes[index];
-        if (is_unplaced(d, box->host))
-            flip_unplaced(d, index);
-        else
-            placed[count++] = (tsw_keyed){box->offset += d->boxes[box->host].offset, index};
+        if (index != TSW_NO_ID) count += tsw_box_split(d, index, placed + count);
     }
     tsw_sort(placed, placed + count, count);
     for (uint32_t i = 0; i < count; i++) kept->area += area_of(d, &d->boxes[placed[i].index]);
@@ -347,11 +383,11 @@ tsw_outcome tsw_search_run(tsw_search *search, uint64_t capacity, tsw_meter *met
     capacity -= capacity % model->granule;
     if (capacity != d->capacity) search->record = search->best.area = search->stalled = 0;
     d->capacity = capacity;
-    d->ceiling = tsw_round_up(capacity, model->grain);
+    d->ceiling = tsw_round_up(capacity, d->grain);
     uint64_t stall_limit = (uint64_t)(24 + d->box_count / 32) * search->luby;
-    bool proving = search->stalled > stall_limit && start_over(search);
+    bool proving = d->proving = search->stalled > stall_limit && start_over(search);
     rebuild_floor(search);
-    prepare_boxes(search, !proving);
+    prepare_boxes(search);
     for (uint32_t at = 0; at < d->section_count; at++)
         if (d->sections[at].need - d->sections[at].floor > d->ceiling) return TSW_EXHAUSTED;
     // Between half and all of the room above the bound is released only as the floor rises.
@@ -359,10 +395,12 @@ tsw_outcome tsw_search_run(tsw_search *search, uint64_t capacity, tsw_meter *met
     d->holdback = proving ? 0
                           : spare * (2048 + tsw_random_below(&search->random, 2048)) /
                                 share_of_ceiling(d, d->ceiling, 16);
-    bool complete = !search->kept.count && !search->merged_count && !d->holdback;
+    bool complete =
+        !search->kept.count && !d->part_count && !d->holdback && (proving || !model->shaped);
 
-    // The fewer the boxes, the likelier a proof.
-    uint64_t patience = PATIENCE + (proving ? search->descents * 256 / (d->box_count + 16) : 0);
+    // Patience doubles with each toss of heads. The fewer the boxes, the likelier a proof.
+    uint64_t patience = PATIENCE << __builtin_ctz((uint32_t)tsw_random(&search->random) | 16);
+    if (proving) patience += search->descents * 256 / (d->box_count + 16);
     search->descents++;
     tsw_outcome outcome = tsw_descend(d, patience, meter);
     keep_placed(search);
@@ -370,8 +408,10 @@ tsw_outcome tsw_search_run(tsw_search *search, uint64_t capacity, tsw_meter *met
     d->work = 0;
     if (outcome == TSW_FOUND) {
         search->kept.conflict_floor = 0;
-        for (uint32_t i = 0; i < d->box_count; i++)
-            offsets[d->boxes[i].item - model->items] = d->boxes[i].offset;
+        for (uint32_t i = 0; i < d->box_count; i++) {
+            const tsw_box *box = &d->boxes[search->kept.boxes[i].index];
+            offsets[box->item - model->items] = search->kept.boxes[i].key - box->piece->begin;
+        }
         return TSW_FOUND;
     }
     choose_layout(search);

@@ -1,14 +1,9 @@
-// Exact search for offsets within a capacity. Each item counts as its bounding rectangle, so
-// TSW_EXHAUSTED proves nothing about a shaped model. docs/planner.md explains the method.
+// Exact search for offsets within a capacity. docs/planner.md explains the method.
 #ifndef TENSTOW_PLAN_RESTART_H
 #define TENSTOW_PLAN_RESTART_H
 
 #include "plan/meter.h"
 #include "plan/model.h"
-
-static inline uint32_t tsw_random_below(uint64_t *state, uint32_t limit) {
-    return (uint32_t)((tsw_random(state) >> 32) * limit >> 32);
-}
 
 typedef struct tsw_search tsw_search;
 

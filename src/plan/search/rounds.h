@@ -1,4 +1,5 @@
-// Improves a plan with rounds of search, until it is final or the effort is spent.
+// Improves a plan with rounds of search, until it is final or the effort is spent. Once a
+// capacity is known to be too small, it minimises instead.
 #ifndef TENSTOW_PLAN_ROUNDS_H
 #define TENSTOW_PLAN_ROUNDS_H
 

@@ -43,13 +43,11 @@ static void grow_core(tsw_subsolver *subsolver) {
 // The stride below the best plan grows with each success, and shrinks when one takes too long.
 static void choose_target(tsw_subsolver *subsolver) {
     const tsw_incumbent *incumbent = &subsolver->incumbent;
-    uint64_t low = TSW_MAX(tsw_incumbent_goal(incumbent), subsolver->out_of_reach);
-    subsolver->finished = low >= incumbent->arena;
-    if (subsolver->finished) return;
+    uint64_t low = tsw_incumbent_goal(incumbent);
     uint64_t gap = incumbent->arena - low, granule = subsolver->model->granule;
     if (subsolver->method == TSW_AT_GOAL) {
         // Once the first bound has been refuted, the next byte up is no likelier than any other.
-        bool refuted = subsolver->out_of_reach || incumbent->bound > subsolver->model->bound;
+        bool refuted = incumbent->bound > subsolver->model->bound;
         if (subsolver->target >= low && subsolver->target < incumbent->arena) return;
         subsolver->target = low;
         if (incumbent->capacity) return;
@@ -79,14 +77,11 @@ static tsw_outcome search_core(tsw_subsolver *subsolver) {
         return subsolver->search ? TSW_PAUSED : TSW_OUT_OF_MEMORY;
     }
     choose_target(subsolver);
-    if (subsolver->finished) return TSW_PAUSED;
     tsw_outcome outcome = tsw_search_run(subsolver->search, subsolver->target, &subsolver->meter,
                                          subsolver->packer.offsets);
-    if (outcome == TSW_EXHAUSTED) {
-        // The smallest arena is a multiple of the granule.
-        subsolver->out_of_reach = tsw_round_up(subsolver->target + 1, model->granule);
-        if (!model->shaped) subsolver->incumbent.bound = subsolver->out_of_reach;
-    }
+    // The smallest arena is a multiple of the granule.
+    if (outcome == TSW_EXHAUSTED)
+        subsolver->incumbent.bound = tsw_round_up(subsolver->target + 1, model->granule);
     if (outcome != TSW_FOUND) return outcome;
     if (subsolver->core_count < model->item_count) {
         outcome =
@@ -99,62 +94,25 @@ static tsw_outcome search_core(tsw_subsolver *subsolver) {
     return TSW_FOUND;
 }
 
-static void move_item(tsw_keyed *order, uint32_t from, uint32_t to) {
-    tsw_keyed moved = order[from];
-    for (; from > to; from--) order[from] = order[from - 1];
-    for (; from < to; from++) order[from] = order[from + 1];
-    order[to] = moved;
-}
-
-// Most often moves an item that ended above the goal to an earlier place, or one that is alive with
-// it to any place.
-static uint32_t choose_move(tsw_subsolver *subsolver, uint32_t *out_to) {
-    const tsw_keyed *order = subsolver->packer.order;
-    const tsw_item *items = subsolver->model->items;
-    uint32_t count = subsolver->model->item_count,
-             from = tsw_random_below(&subsolver->random, count);
-    for (uint32_t tries = tsw_random_below(&subsolver->random, 4) ? count : 0;
-         tries && !order[from].key; tries--)
-        from = from ? from - 1 : count - 1;
-    bool itself = order[from].key && tsw_random_below(&subsolver->random, 2);
-    *out_to = tsw_random_below(&subsolver->random, itself ? from + 1 : count);
-    const tsw_item *culprit = &items[order[from].index];
-    for (uint32_t tries = itself ? 0 : count; tries; tries--) {
-        uint32_t place = tsw_random_below(&subsolver->random, count);
-        const tsw_item *item = &items[order[place].index];
-        if (item->first <= culprit->last && culprit->first <= item->last) return place;
-    }
-    return from;
-}
-
-// Moves one item in the order, and keeps the move unless it leaves more bytes above the goal.
-static tsw_outcome reorder(tsw_subsolver *subsolver) {
+// Goes on from the best plan, whoever found it, in short strides.
+static tsw_outcome eject_and_insert(tsw_subsolver *subsolver) {
     const tsw_model *model = subsolver->model;
-    tsw_keyed *order =
-        subsolver->packer.order; // Each key says whether that item ends above the goal.
-    uint32_t count = model->item_count, to, from = choose_move(subsolver, &to);
-    uint64_t goal = tsw_incumbent_goal(&subsolver->incumbent);
-    move_item(order, from, to);
-    tsw_outcome outcome =
-        tsw_packer_run(&subsolver->packer, NULL, TSW_MOST_BYTES, &subsolver->meter);
-    uint64_t excess = outcome == TSW_FOUND ? 0 : UINT64_MAX;
-    if (outcome == TSW_FOUND) offer(subsolver);
-    for (uint32_t i = 0; outcome == TSW_FOUND && i < count; i++) {
-        uint64_t end = subsolver->packer.offsets[i] + model->items[i].size;
-        if (end > goal) excess += (end - goal) / count + 1;
+    uint64_t *offsets = subsolver->packer.offsets;
+    if (!subsolver->ejection || subsolver->shared->arena < subsolver->own_arena) {
+        memcpy(offsets, subsolver->shared->offsets, model->item_count * sizeof *offsets);
+        subsolver->own_arena = subsolver->shared->arena;
+        tsw_ejection_destroy(subsolver->ejection);
+        subsolver->ejection = tsw_ejection_create(model, offsets, tsw_random(&subsolver->random),
+                                                  subsolver->allocator);
+        if (!subsolver->ejection) return TSW_OUT_OF_MEMORY;
     }
-    if (subsolver->excess && excess > subsolver->excess) {
-        move_item(order, to, from);
-        // Lowering the bar lets the order drift out of a dead end.
-        subsolver->excess += subsolver->excess / 16 + 1;
-    } else if (outcome == TSW_FOUND) {
-        subsolver->excess = excess;
-        for (uint32_t i = 0; i < count; i++)
-            order[i].key =
-                subsolver->packer.offsets[order[i].index] + model->items[order[i].index].size >
-                goal;
-    }
-    return outcome;
+    uint64_t arena = subsolver->own_arena, gap = arena - tsw_incumbent_goal(&subsolver->incumbent);
+    uint64_t target = arena - TSW_MIN(gap, 1 + gap / 32 + arena / 1024);
+    tsw_outcome outcome = tsw_ejection_step(subsolver->ejection, target, &subsolver->meter);
+    if (outcome != TSW_FOUND) return outcome;
+    offer(subsolver);
+    subsolver->own_arena = subsolver->incumbent.arena;
+    return TSW_FOUND;
 }
 
 // Makes the items more urgent that are alive where the last skyline stood highest.
@@ -214,7 +172,7 @@ void tsw_subsolver_run(tsw_subsolver *subsolver) {
            subsolver->meter.steps < subsolver->pause_at && tsw_meter_spend(&subsolver->meter, 16)) {
         tsw_outcome outcome = !subsolver->core
                                   ? (prepare(subsolver) ? TSW_PAUSED : TSW_OUT_OF_MEMORY)
-                              : subsolver->method == TSW_REORDER     ? reorder(subsolver)
+                              : subsolver->method == TSW_EJECTION    ? eject_and_insert(subsolver)
                               : subsolver->method == TSW_BOOST       ? boost(subsolver)
                               : subsolver->method == TSW_DISJUNCTIVE ? branch_on_overlap(subsolver)
                                                                      : search_core(subsolver);
@@ -225,6 +183,7 @@ void tsw_subsolver_run(tsw_subsolver *subsolver) {
 void tsw_subsolver_release(tsw_subsolver *subsolver) {
     tsw_packer_release(&subsolver->packer);
     tsw_search_destroy(subsolver->search);
+    tsw_ejection_destroy(subsolver->ejection);
     tsw_free(subsolver->allocator, subsolver->disjunctive.precedences.items);
     tsw_free(subsolver->allocator, subsolver->incumbent.offsets);
     tsw_free(subsolver->allocator, subsolver->core);

@@ -6,14 +6,15 @@
 #include "plan/incumbent.h"
 #include "plan/packer.h"
 #include "plan/search/disjunctive.h"
+#include "plan/search/ejection.h"
 #include "plan/search/restart.h"
 
 typedef enum tsw_method {
     TSW_AT_GOAL,     // The exact search, asked for the goal.
     TSW_FROM_ABOVE,  // The exact search, asked for a little less than the best so far.
-    TSW_REORDER,     // Local search over the order of first fit.
+    TSW_EJECTION,    // Local search, asked for a little less than the best so far.
     TSW_BOOST,       // The skyline heuristic again and again, learning from each result.
-    TSW_DISJUNCTIVE, // The exact search for shaped items.
+    TSW_DISJUNCTIVE, // The exact search for a few shaped items, by the order of their pieces.
 } tsw_method;
 
 // Set the fields up to `random`, and zero the rest.
@@ -22,21 +23,22 @@ typedef struct tsw_subsolver {
     const tsw_allocator *allocator;
     tsw_method method;
     tsw_meter meter;
-    tsw_incumbent incumbent; // The subsolver allocates its offsets.
-    uint64_t pause_at;       // On its meter: the end of this round.
+    tsw_incumbent incumbent;     // The subsolver allocates its offsets.
+    const tsw_incumbent *shared; // Does not change during a round.
+    uint64_t pause_at;           // On its meter: the end of this round.
     uint64_t random;
 
     bool waiting; // It sits this round out.
     bool finished, out_of_memory;
     tsw_packer packer;
     tsw_search *search;
+    tsw_ejection *ejection;
     tsw_disjunctive disjunctive;
     bool *core; // The items that the exact search places. First fit places the rest.
     uint32_t core_count, growths;
+    uint64_t own_arena; // Of the plan that the ejection search last had.
     uint64_t target, stride, retarget_at, tenure;
-    uint64_t out_of_reach; // The subsolver can find no plan below this.
-    uint32_t *boosts;      // Of each item, then a count for each section, for TSW_BOOST.
-    uint64_t excess;       // Of the current order, for TSW_REORDER.
+    uint32_t *boosts; // Of each item, then a count for each section, for TSW_BOOST.
 } tsw_subsolver;
 
 void tsw_subsolver_run(tsw_subsolver *subsolver); // For one round.
