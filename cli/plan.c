@@ -28,6 +28,8 @@ static cli_arguments parse(int argc, char **argv, plan_request *r) {
         {"ignore-offsets", CLI_FLAG, &r->workload.ignore_offsets, NULL,
          "plan afresh; otherwise a table's offsets pin its buffers"},
         {"dim", CLI_LIST, &r->dims, "NAME=N", "ONNX: the extent of a named dimension"},
+        {"target", CLI_TEXT, &r->workload.target, "CHIP",
+         "TFLite: cortex-m4, cortex-m7, cortex-m55 or esp32-s3"},
         {"kernels", CLI_TEXT, &r->workload.kernels, "NAME",
          "TFLite: reference (default), cmsis-nn or esp-nn"},
         {0},
@@ -81,10 +83,12 @@ static int print_json(const tsw_workload *workload, const tsw_workload_result *r
                            cli_json_peak(table, result->lower_bound_bytes, result->peak_step));
     const tsw_micro_needs *needs = tsw_workload_micro_needs(workload);
     if (needs)
-        json_object_update_new(
-            object, json_pack("{sI sI ss}", "tflm_planned_bytes", (json_int_t)needs->planned_bytes,
-                              "arena_estimate_bytes", (json_int_t)needs->estimate_bytes,
-                              "estimate_assumes", needs->assumptions));
+        json_object_update_new(object,
+                               json_pack("{sI sI sI ss}", "tflm_planned_bytes",
+                                         (json_int_t)needs->planned_bytes, "persistent_bytes",
+                                         (json_int_t)needs->persistent_bytes,
+                                         "arena_estimate_bytes", (json_int_t)needs->estimate_bytes,
+                                         "estimate_assumes", needs->assumptions));
     return cli_print_json(object);
 }
 

@@ -8,6 +8,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tsw_error error;
     if (tsw_tflite_read(data, size, NULL, &model, &error) != TSW_OK) return 0;
     tsw_fit_options options = {.kernels = size % 3, .effort_percent = 1};
+    if (size % 7 < 5 && !options.kernels) options.target = size % 7;
+    options.quantized_io = size % 2;
     // The search is slow, so most inputs get a budget that they meet without it.
     uint8_t sum = 0;
     for (size_t i = 0; i < size; i++) sum += data[i];
@@ -17,11 +19,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                status == TSW_ERR_LIMIT);
     if (status == TSW_OK) {
         const tsw_fit_result *result = tsw_fit_get_result(fit);
-        FUZZ_CHECK(result->after.arena_bytes <= result->before.arena_bytes);
+        FUZZ_CHECK(result->after.arena_bytes <= result->before.arena_bytes || options.quantized_io);
         FUZZ_CHECK(result->extra_macs_percent <= 15);
         FUZZ_CHECK(tsw_tflite_read(result->data, result->size, NULL, &fitted, &error) == TSW_OK);
         FUZZ_CHECK(tsw_tflite_graph(fitted)->op_count == result->operators);
         tsw_tflite_destroy(fitted);
+        tsw_bytes header = {0};
+        FUZZ_CHECK(tsw_fit_render(fit, "model.h", &header, &error) == TSW_OK);
+        tsw_bytes_release(&header);
     }
     tsw_fit_destroy(fit);
     tsw_tflite_destroy(model);

@@ -24,6 +24,7 @@ typedef struct tsw_workload_options {
     bool (*keep_going)(void *context); // While an ONNX model runs: see tsw_runner_options.
     void *context;
     bool ignore_offsets; // Otherwise a table's offsets pin its buffers.
+    const char *target;  // For a TFLite model: the name of a chip that tsw_target_parse knows.
 } tsw_workload_options;
 
 typedef struct tsw_workload_result {

@@ -1,30 +1,22 @@
-#include "tenstow/fit.h"
-
+// Which model to give: the rewritten one, or the original if that is no worse.
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "base/arith.h"
 #include "base/error.h"
-#include "fit/search.h"
+#include "fit/fitted.h"
+#include "fit/kernels.h"
+#include "fit/resolver.h"
+#include "fit/simplify.h"
 
-enum { MAX_ADDED_OPERATORS = 2048 };
+// The search that only tells what `quantized_io` would save has this part of the effort.
+enum { PREVIEW_DIVISOR = 6 };
 
-struct tsw_fit {
-    tsw_region region;
-    tsw_fit_result result;
-    tsw_micro *before;
-    tsw_bytes bytes;
-};
-
-// What is needed only while fitting.
 typedef struct job {
     const tsw_tflite *model;
     tsw_fit_options options;
-    tsw_region region;
-    tsw_net net;
-    tsw_tiled_net tiled;
-    tsw_net_problem posed;
-    tsw_plan *plan;
+    const tsw_platform *platform;
+    tsw_fit *fit;
     tsw_error *error;
 } job;
 
@@ -39,7 +31,8 @@ static tsw_status check_model(const tsw_tflite *model, tsw_error *error) {
     }
     if (model->is_circle) why = "it is a Circle model, which TFLite Micro does not run";
     if (model->is_compressed) why = "its weights are compressed; fit it before compressing it";
-    return why ? TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "cannot fit this model: %s", why) : TSW_OK;
+    if (why) return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "cannot fit this model: %s", why);
+    return tsw_resolver_check(model, error);
 }
 
 // TFLM looks up the offset of every subgraph's variables as if they were the first subgraph's.
@@ -49,116 +42,206 @@ static bool has_inner_variables(const tsw_tflite *model) {
     return false;
 }
 
-static tsw_status write_model(job *j, tsw_bytes *out) {
-    const tsw_graph *graph = &j->tiled.graph;
-    const tsw_lifetime *lifetimes = tsw_liveness_lifetimes(j->posed.liveness);
-    int32_t *offsets = tsw_region_alloc(&j->region, graph->value_count, sizeof *offsets);
-    if (!offsets) return tsw_no_memory(j->error);
-    if (tsw_plan_arena_bytes(j->plan) > INT32_MAX)
-        return TSW_FAIL(j->error, TSW_ERR_LIMIT, "the arena would be larger than 2 GiB");
-    for (uint32_t id = 0; id < graph->value_count; id++) {
-        uint32_t buffer = lifetimes[id].buffer;
-        bool online =
-            buffer == TSW_NO_ID || (id < j->model->graph.value_count && j->net.values[id].online);
-        offsets[id] = online ? -1 : (int32_t)tsw_plan_offsets(j->plan)[buffer];
-    }
-    TSW_TRY(tsw_tiled_net_name(&j->tiled, &j->region, j->error));
-    tfl_edit edit = {graph, j->tiled.details, j->tiled.sources, offsets};
-    return tsw_tflite_write(j->model, &edit, out, j->error);
-}
-
 // The figures that we give are those of the bytes that we wrote.
-static tsw_status weigh(const job *j, const tsw_bytes *bytes, tsw_micro_needs *out_needs) {
-    tsw_tflite *model;
+static tsw_status weigh(const job *j, const tsw_tflite *model, const tsw_platform *platform,
+                        tsw_micro_needs *out_needs, tsw_micro_arenas *out_arenas) {
     tsw_micro *micro;
-    TSW_TRY(tsw_tflite_read(bytes->data, bytes->size, j->options.allocator, &model, j->error));
-    tsw_status status =
-        tsw_micro_create(model, j->options.kernels, j->options.allocator, &micro, j->error);
-    if (status == TSW_OK) *out_needs = *tsw_micro_get_needs(micro);
+    TSW_TRY(tsw_micro_create_for(model, platform->target, platform->kernels, j->options.allocator,
+                                 &micro, j->error));
+    *out_needs = *tsw_micro_get_needs(micro);
+    *out_arenas = *tsw_micro_get_arenas(micro);
     tsw_micro_destroy(micro);
-    tsw_tflite_destroy(model);
-    return status;
-}
-
-static bool uses(const tfl_op *ops, uint32_t count, int32_t code) {
-    for (uint32_t id = 0; id < count; id++)
-        if (ops[id].code == code) return true;
-    return false;
-}
-
-static tsw_status describe(job *j, tsw_fit *fit) {
-    static const int32_t added[] = {TFL_SLICE, TFL_CONCATENATION, TFL_PAD};
-    const tsw_tiled_net *tiled = &j->tiled;
-    tsw_fit_result *result = &fit->result;
-    result->data = fit->bytes.data;
-    result->size = fit->bytes.size;
-    result->operators = tiled->graph.op_count;
-    if (tiled->macs > j->net.macs)
-        result->extra_macs_percent =
-            100 * (double)(tiled->macs - j->net.macs) / (double)j->net.macs;
-    for (uint32_t i = 0; i < j->net.layer_count; i++)
-        result->tiled_operators += tiled->ran[i].cut_count > 0;
-    for (size_t i = 0; i < TSW_LENGTH(added); i++)
-        if (uses(tiled->details, tiled->graph.op_count, added[i]) &&
-            !uses(j->model->ops, j->model->graph.op_count, added[i]))
-            result->new_operators[result->new_operator_count++] = tsw_tflite_op_name(added[i]);
-
-    uint32_t count = j->posed.problem.buffer_count;
-    uint64_t *offsets = tsw_region_alloc(&fit->region, count, sizeof *offsets);
-    if (!offsets) return tsw_no_memory(j->error);
-    TSW_TRY(tsw_net_problem_table(&j->posed, tiled, &fit->region, &result->layouts[1], j->error));
-    result->layouts[1].offsets =
-        memcpy(offsets, tsw_plan_offsets(j->plan), count * sizeof *offsets);
     return TSW_OK;
 }
 
-// Sets `unchanged` instead of failing if the model is best left alone.
-static tsw_status improve(job *j, tsw_fit *fit) {
-    const tsw_tflite *model = j->model;
-    tsw_fit_result *result = &fit->result;
-    if (has_inner_variables(model))
-        result->unchanged = "TFLite Micro misreads a plan if a called subgraph has variables";
-    else if (model->is_fitted)
-        result->unchanged = "it is fitted already; to try other options, fit the original";
-    if (result->unchanged) return TSW_OK;
-
-    uint32_t room = TSW_MICRO_MAX_ITEMS - TSW_MAX(model->graph.value_count, model->graph.op_count);
-    TSW_TRY(tsw_net_init(&j->net, model, j->options.kernels, true, &j->region, j->error));
-    TSW_TRY(tsw_tiled_net_init(&j->tiled, &j->net, TSW_MIN(room / 2, MAX_ADDED_OPERATORS),
-                               &j->region, j->error));
-    TSW_TRY(tsw_fit_search(&j->tiled, &j->posed, &j->options, &j->plan, j->error));
-    TSW_TRY(write_model(j, &fit->bytes));
-    tsw_micro_needs after;
-    TSW_TRY(weigh(j, &fit->bytes, &after));
-    if (after.arena_bytes >= result->before.arena_bytes) {
-        result->unchanged = "no change makes its arena smaller";
-        tsw_bytes_release(&fit->bytes);
-        return TSW_OK;
-    }
-    result->after = after;
-    return describe(j, fit);
+// How many bytes `rewritten` needs more than `model`, in the arena that counts.
+static tsw_status compare(const job *j, const tsw_tflite *model, const tsw_tflite *rewritten,
+                          const tsw_platform *platform, int64_t *out_growth) {
+    tsw_micro_needs before, after;
+    tsw_micro_arenas two_before, two_after;
+    TSW_TRY(weigh(j, model, platform, &before, &two_before));
+    TSW_TRY(weigh(j, rewritten, platform, &after, &two_after));
+    uint64_t fast_budget = j->options.fast_budget_bytes;
+    bool by_fast = fast_budget && (!j->options.budget_bytes || two_before.fast_bytes > fast_budget);
+    *out_growth = (int64_t)(by_fast ? two_after.fast_bytes - two_before.fast_bytes
+                                    : after.arena_bytes - before.arena_bytes);
+    return TSW_OK;
 }
 
-static tsw_status fill(job *j, tsw_fit *fit) {
-    const tsw_tflite *model = j->model;
-    tsw_fit_result *result = &fit->result;
+// Sets `*out_why` if `model` is best left as it is, and otherwise makes the fit's the rewritten
+// one.
+static tsw_status improve(job *j, const tsw_tflite *model, const char **out_why) {
+    tsw_fit *fit = j->fit;
+    if (has_inner_variables(model))
+        *out_why = "TFLite Micro misreads a plan if a called subgraph has variables";
+    else if (model->is_fitted)
+        *out_why = "it is fitted already; to try other options, fit the original";
+    if (*out_why) return TSW_OK;
     TSW_TRY(
-        tsw_micro_create(model, j->options.kernels, j->options.allocator, &fit->before, j->error));
+        tsw_rewrite_model(model, j->platform, &j->options, &fit->region, &fit->rewrite, j->error));
+    const tsw_tflite *rewritten = fit->rewrite.file.model;
+    int64_t growth;
+    TSW_TRY(compare(j, model, rewritten, j->platform, &growth));
+    if (growth >= 0) *out_why = "no change makes its arena smaller";
+    // Without a target, scratch is the most that any chip takes, and a gain may be only there.
+    for (const tsw_platform *chip = NULL;
+         !*out_why && (chip = tsw_platform_next_chip(j->platform, chip));) {
+        TSW_TRY(compare(j, model, rewritten, chip, &growth));
+        if (growth > 0) *out_why = "what was found is larger on some chips; name the target";
+    }
+    if (!*out_why) fit->model = rewritten;
+    return TSW_OK;
+}
+
+// Fits the model with integer inputs and outputs too, briefly, only to say what that would save.
+static tsw_status preview(const job *j, tsw_fit_result *result) {
+    tsw_fit *fit = j->fit, *other;
+    TSW_TRY(tsw_drop_conversions(j->model, &fit->integers.bytes, j->error));
+    bool applies = fit->integers.bytes.size && !j->model->is_fitted;
+    tsw_model_file_release(&fit->integers);
+    if (!applies) return TSW_OK;
+    tsw_fit_options options = j->options;
+    options.struct_size = sizeof options;
+    options.quantized_io = true;
+    options.budget_bytes = 0;
+    options.effort_percent = TSW_MAX(options.effort_percent / PREVIEW_DIVISOR, 1);
+    TSW_TRY(tsw_fit_create(j->model, &options, &other, j->error));
+    if (other->result.after.arena_bytes < result->after.arena_bytes)
+        result->quantized_io_arena_bytes = other->result.after.arena_bytes;
+    tsw_fit_destroy(other);
+    return TSW_OK;
+}
+
+static bool uses(const tsw_tflite *model, int32_t code) {
+    for (uint32_t id = 0; id < model->graph.op_count; id++)
+        if (model->ops[id].code == code) return true;
+    return false;
+}
+
+static tsw_status list_new_operators(const job *j, tsw_fit_result *result) {
+    const char **names =
+        (const char **)tsw_region_alloc(&j->fit->region, TFL_OPERATOR_COUNT, sizeof *names);
+    if (!names) return tsw_no_memory(j->error);
+    for (int32_t code = 0; code < TFL_OPERATOR_COUNT; code++)
+        if (uses(j->fit->model, code) && !uses(j->model, code))
+            names[result->new_operator_count++] = tsw_tflite_op_name(code);
+    result->new_operators = names;
+    for (uint32_t i = 0; i < TSW_LENGTH(result->first_new_operators) && names[i]; i++)
+        result->first_new_operators[result->first_new_operator_count++] = names[i];
+    return TSW_OK;
+}
+
+static tsw_status list_ports(const job *j, tsw_fit_result *result) {
+    const tsw_tflite *model = j->fit->model;
+    const tsw_subgraph *main = &model->graph.subgraphs[0];
+    tsw_fit_port *ports =
+        tsw_region_alloc(&j->fit->region, main->inputs.count + main->outputs.count, sizeof *ports);
+    if (!ports) return tsw_no_memory(j->error);
+    for (tsw_io io = TSW_INPUT; io <= TSW_OUTPUT; io++) {
+        tsw_ids ids = io == TSW_INPUT ? main->inputs : main->outputs;
+        for (uint32_t i = 0; i < ids.count; i++) {
+            uint32_t id = ids.ids[i];
+            if (id == TSW_NO_ID) continue;
+            const tsw_spec *spec = &model->graph.values[id].spec;
+            const tfl_tensor *tensor = &model->tensors[id], *old = &j->model->tensors[id];
+            if (spec->dtype != j->model->graph.values[id].spec.dtype ||
+                tensor->scale != old->scale || tensor->zero_point != old->zero_point)
+                ports[result->port_count++] = (tsw_fit_port){
+                    spec->name, io, i, spec->dtype, tensor->scale, tensor->zero_point};
+        }
+    }
+    result->ports = ports;
+    return TSW_OK;
+}
+
+// No new operator has a fault, so any that is found came with the original.
+static tsw_status warn_of_faults(const job *j, tsw_fit_result *result) {
+    const tsw_tflite *model = j->fit->model;
+    for (uint32_t id = 0; id < model->graph.op_count; id++) {
+        const tsw_op *op = &model->graph.ops[id];
+        tsw_call call = tsw_call_of(model->graph.values, op, &model->ops[id]);
+        const char *fault = tsw_platform_fault(j->platform, &call);
+        if (!fault) continue;
+        char text[400];
+        uint32_t output = tfl_id(op->outputs, 0);
+        (void)snprintf(text, sizeof text, "the original's %s to \"%.150s\" is unsafe: %s", op->type,
+                       output == TSW_NO_ID ? "" : model->graph.values[output].spec.name, fault);
+        result->warning = tsw_region_text(&j->fit->region, text, strlen(text));
+        return result->warning ? TSW_OK : tsw_no_memory(j->error);
+    }
+    return TSW_OK;
+}
+
+static double percent_more(uint64_t after, uint64_t before) {
+    return before ? 100 * ((double)after - (double)before) / (double)before : 0;
+}
+
+static tsw_status describe(const job *j, tsw_fit_result *result) {
+    tsw_fit *fit = j->fit;
+    const tsw_tflite *model = fit->model;
+    if (model != j->model)
+        TSW_TRY(tsw_micro_create_for(model, j->platform->target, j->platform->kernels,
+                                     j->options.allocator, &fit->after, j->error));
+    const tsw_micro *after = fit->after ? fit->after : fit->before;
+    bool rewritten = model == fit->rewrite.file.model;
     result->data = model->file.data;
     result->size = model->file.size;
-    result->before = result->after = *tsw_micro_get_needs(fit->before);
-    result->operators_before = result->operators = model->graph.op_count;
-    result->layouts[0] = result->layouts[1] = *tsw_micro_layout(fit->before);
-    TSW_TRY(improve(j, fit));
+    result->before = *tsw_micro_get_needs(fit->before);
+    result->after = *tsw_micro_get_needs(after);
+    result->arenas = *tsw_micro_get_arenas(after);
+    result->operators_before = j->model->graph.op_count;
+    result->operators = model->graph.op_count;
+    result->tiled_operators = rewritten ? fit->rewrite.tiled_operators : 0;
+    result->loops = rewritten ? fit->rewrite.loops : 0;
+    result->layouts[0] = *tsw_micro_layout(fit->before);
+    result->layouts[1] = rewritten ? fit->rewrite.layout : *tsw_micro_layout(after);
     result->layouts[0].title = "Before";
     result->layouts[1].title = "After";
     result->layouts[0].partial = result->layouts[1].partial = true;
-    uint64_t budget = j->options.budget_bytes;
-    if (!budget || result->after.estimate_bytes <= budget) return TSW_OK;
+
+    tsw_totals old = tsw_totals_of(j->model, j->platform);
+    tsw_totals now = rewritten ? fit->rewrite.totals : tsw_totals_of(model, j->platform);
+    result->extra_macs_percent = percent_more(TSW_MAX(now.macs, old.macs), old.macs);
+    result->extra_instructions_percent = percent_more(now.work, old.work);
+    result->extra_copied_bytes = now.copied_bytes - TSW_MIN(now.copied_bytes, old.copied_bytes);
+    TSW_TRY(list_new_operators(j, result));
+    if (fit->integers.model) TSW_TRY(list_ports(j, result));
+    return warn_of_faults(j, result);
+}
+
+static tsw_status check_budgets(const job *j, const tsw_fit_result *result) {
+    uint64_t budget = j->options.budget_bytes, found = result->after.estimate_bytes;
+    bool fast = !budget || found <= budget;
+    if (fast) budget = j->options.fast_budget_bytes, found = result->arenas.fast_bytes;
+    if (!budget || found <= budget) return TSW_OK;
     return TSW_FAIL(j->error, TSW_ERR_NO_FIT,
-                    "does not fit in %s bytes: the smallest arena found is %s bytes%s%s",
-                    TSW_COUNT(budget), TSW_COUNT(result->after.estimate_bytes),
+                    "does not fit in %s bytes: the smallest %sarena found is %s bytes%s%s",
+                    TSW_COUNT(budget), fast ? "fast " : "", TSW_COUNT(found),
                     result->unchanged ? ", and " : "", result->unchanged ? result->unchanged : "");
+}
+
+static tsw_status fill(job *j) {
+    tsw_fit *fit = j->fit;
+    tsw_fit_result *result = &fit->result;
+    const char *why = NULL;
+    fit->model = j->model;
+    TSW_TRY(tsw_micro_create_for(j->model, j->platform->target, j->platform->kernels,
+                                 j->options.allocator, &fit->before, j->error));
+    if (j->options.quantized_io) {
+        TSW_TRY(tsw_drop_conversions(j->model, &fit->integers.bytes, j->error));
+        if (fit->integers.bytes.size && j->model->is_fitted)
+            return TSW_FAIL(j->error, TSW_ERR_UNSUPPORTED,
+                            "it is fitted already; to quantize its inputs and outputs, fit the "
+                            "original");
+        TSW_TRY(tsw_model_file_read(&fit->integers, &fit->model, j->error));
+    }
+    TSW_TRY(improve(j, fit->model, &why));
+    if (fit->model == j->model) result->unchanged = why;
+    TSW_TRY(describe(j, result));
+    if (!j->options.quantized_io && !j->options.fast_budget_bytes &&
+        result->after.estimate_bytes > j->options.budget_bytes)
+        TSW_TRY(preview(j, result));
+    return check_budgets(j, result);
 }
 
 #undef tsw_fit_create
@@ -172,16 +255,13 @@ tsw_status tsw_fit_create(const tsw_tflite *model, const tsw_fit_options *option
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "max_extra_macs_percent is not a number");
     if (!own->max_extra_macs_percent) own->max_extra_macs_percent = 15;
     if (!own->effort_percent) own->effort_percent = 100;
+    TSW_TRY(tsw_platform_find(own->kernels, own->target, &j.platform, error));
     TSW_TRY(check_model(model, error));
-    tsw_fit *fit = TSW_NEW(own->allocator, tsw_fit, 1);
+    tsw_fit *fit = j.fit = TSW_NEW(own->allocator, tsw_fit, 1);
     if (!fit) return tsw_no_memory(error);
-    fit->region.allocator = fit->bytes.allocator = j.region.allocator =
+    fit->region.allocator = fit->integers.bytes.allocator = fit->rewrite.file.bytes.allocator =
         tsw_allocator_keep(own->allocator);
-    j.posed.allocator = own->allocator;
-    tsw_status status = fill(&j, fit);
-    tsw_plan_destroy(j.plan);
-    tsw_net_problem_release(&j.posed);
-    tsw_region_release(&j.region);
+    tsw_status status = fill(&j);
     if (status == TSW_OK || status == TSW_ERR_NO_FIT)
         *out_fit = fit;
     else
@@ -192,7 +272,9 @@ tsw_status tsw_fit_create(const tsw_tflite *model, const tsw_fit_options *option
 void tsw_fit_destroy(tsw_fit *fit) {
     if (!fit) return;
     tsw_micro_destroy(fit->before);
-    tsw_bytes_release(&fit->bytes);
+    tsw_micro_destroy(fit->after);
+    tsw_model_file_release(&fit->rewrite.file);
+    tsw_model_file_release(&fit->integers);
     tsw_region_release(&fit->region);
     tsw_free(&fit->region.allocator, fit);
 }

@@ -1,11 +1,12 @@
-// What TFLM and its kernels take from the arena, with 64-bit pointers.
+// What TFLM's kernels take from the arena, and which shapes they get wrong.
 #ifndef TENSTOW_FIT_KERNELS_H
 #define TENSTOW_FIT_KERNELS_H
 
-#include "formats/tflite/model.h"
-#include "tenstow/micro.h"
+#include "base/arith.h"
+#include "fit/call.h"
+#include "fit/platform.h"
 
-enum { TFLM_ALIGNMENT = 16, TFLM_MAX_SCRATCH = 4 };
+enum { TFLM_MAX_SCRATCH = 4 };
 
 typedef struct tsw_op_cost {
     uint64_t persistent_bytes;
@@ -15,33 +16,40 @@ typedef struct tsw_op_cost {
 } tsw_op_cost;
 
 // `values` is the model's, or a longer copy.
-tsw_op_cost tsw_op_cost_of(const tsw_tflite *model, tsw_kernels kernels, const tsw_value *values,
-                           const tsw_op *op, const tfl_op *detail);
-uint64_t tsw_op_macs(const tsw_value *values, const tsw_op *op, const tfl_op *detail);
+tsw_op_cost tsw_op_cost_of(const tsw_tflite *model, const tsw_platform *platform,
+                           const tsw_value *values, const tsw_op *op, const tsw_call *call);
 
-// All that decides the size of the arena, apart from the plan.
-typedef struct tsw_ledger {
-    uint64_t
-        model_bytes;   // Persistent, and not counted below: the interpreter, variables, operators.
-    uint64_t io_bytes; // Persistent, and taken after planning.
-    uint32_t tensors, planned_tensors, scratch_buffers;
-} tsw_ledger;
+// What a released version of the kernels does wrong with this call, as a phrase, or NULL.
+const char *tsw_cmsis_nn_fault(const tsw_call *call, bool helium);
+const char *tsw_esp_nn_fault(const tsw_call *call);
 
-// Counts the interpreter, the variables and the tensors. The rest is the caller's to add.
-tsw_ledger tsw_ledger_open(const tsw_tflite *model);
-uint64_t tsw_ledger_persistent_bytes(const tsw_ledger *ledger);
-uint64_t tsw_ledger_arena_bytes(const tsw_ledger *ledger, uint64_t planned_bytes);
-uint64_t tsw_ledger_estimate_bytes(const tsw_ledger *ledger, uint64_t planned_bytes);
+static inline const char *tsw_platform_fault(const tsw_platform *platform, const tsw_call *call) {
+    return platform->kernels == TSW_KERNELS_CMSIS_NN ? tsw_cmsis_nn_fault(call, platform->helium)
+           : platform->kernels == TSW_KERNELS_ESP_NN ? tsw_esp_nn_fault(call)
+                                                     : NULL;
+}
 
-// The rows or columns of padding that SAME puts before and after `extent` of them.
-typedef struct tsw_margins {
-    int64_t before, after;
-} tsw_margins;
+// With every library.
+static inline bool tsw_call_is_safe(const tsw_call *call) {
+    return !tsw_cmsis_nn_fault(call, true) && !tsw_esp_nn_fault(call);
+}
 
-tsw_margins tsw_window_margins(const tfl_window *window, int axis, int64_t extent);
+// ESP-NN runs a 3x3 depthwise convolution of stride 2 without padding straight from its input if
+// the rows and columns are even in number. Otherwise it copies the input to scratch, which is too
+// small above this many bytes.
+enum { ESP_NN_MOST_PADDED_BYTES = 40 * 1024 };
+bool tsw_esp_nn_prefers_even(const tsw_call *call);
 
-static inline int64_t tsw_window_span(const tfl_window *window, int axis) {
-    return ((int64_t)window->size[axis] - 1) * window->dilation[axis] + 1;
+// For kernels.c: each adds what its library takes beyond the reference kernels' tables.
+void tsw_cmsis_nn_add_cost(tsw_op_cost *cost, const tsw_call *call, bool helium, bool per_channel);
+void tsw_esp_nn_add_cost(tsw_op_cost *cost, const tsw_call *call);
+
+static inline uint64_t tflm_aligned(uint64_t bytes) {
+    return tsw_round_up(TSW_MIN(bytes, UINT32_MAX), TFLM_ALIGNMENT);
+}
+
+static inline void tsw_op_cost_add_scratch(tsw_op_cost *cost, uint64_t bytes) {
+    if (bytes) cost->scratch_bytes[cost->scratch_count++] = tflm_aligned(bytes);
 }
 
 #endif

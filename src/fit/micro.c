@@ -14,12 +14,14 @@ enum { MAX_STEPS = 16 * TSW_MICRO_MAX_ITEMS };
 struct tsw_micro {
     tsw_region region;
     tsw_micro_needs needs;
+    tsw_micro_arenas arenas;
     tsw_table problem, layout;
 };
 
 // Step 0 is TFLM's time -1, when the tensors that nothing uses are alive.
 typedef struct simulation {
     const tsw_tflite *model;
+    const tsw_platform *platform;
     tsw_region *region;
     tsw_ledger ledger;
     uint32_t *buffer_of;     // By value, or TSW_NO_ID.
@@ -39,7 +41,7 @@ static void add_buffer(simulation *s, uint32_t value, uint64_t bytes) {
         (tsw_buffer){.upper = 1, .size_bytes = tsw_round_up(bytes, TFLM_ALIGNMENT)};
 }
 
-static tsw_status list_buffers(simulation *s, tsw_kernels kernels, tsw_micro_needs *needs) {
+static tsw_status list_buffers(simulation *s, tsw_micro_needs *needs) {
     const tsw_tflite *model = s->model;
     const tsw_graph *graph = &model->graph;
     uint32_t most = graph->value_count + TFLM_MAX_SCRATCH * graph->op_count;
@@ -57,13 +59,13 @@ static tsw_status list_buffers(simulation *s, tsw_kernels kernels, tsw_micro_nee
     }
     s->ledger.planned_tensors = s->first_scratch[0] = s->count;
     for (uint32_t id = 0; id < graph->op_count; id++) {
-        tsw_op_cost cost =
-            tsw_op_cost_of(model, kernels, graph->values, &graph->ops[id], &model->ops[id]);
+        const tsw_op *op = &graph->ops[id];
+        tsw_call call = tsw_call_of(graph->values, op, &model->ops[id]);
+        tsw_op_cost cost = tsw_op_cost_of(model, s->platform, graph->values, op, &call);
         for (uint32_t i = 0; i < cost.scratch_count; i++)
             add_buffer(s, TSW_NO_ID, cost.scratch_bytes[i]);
         s->first_scratch[id + 1] = s->count;
-        s->ledger.model_bytes += cost.persistent_bytes;
-        s->ledger.scratch_buffers += cost.scratch_count;
+        tsw_ledger_add(&s->ledger, &cost);
         needs->unknown_ops += cost.guessed;
     }
     return TSW_OK;
@@ -164,26 +166,18 @@ static tsw_status place(simulation *s, uint64_t *out_bytes) {
     return TSW_OK;
 }
 
-static const char *assumptions_of(const tsw_tflite *model, tsw_kernels kernels, tsw_micro *micro) {
-    static const char *const texts[][2] = {
-#define TEXTS(kernels)                                                                             \
-    {kernels " kernels and pointers of up to 64 bits", kernels                                     \
-     " kernels, pointers of up to 64 bits, and a guess for custom operators and BATCH_MATMUL"}
-        TEXTS("reference"), TEXTS("CMSIS-NN"), TEXTS("ESP-NN")};
-    return model->is_circle ? "that this Circle model is first converted to TFLite"
-                            : texts[kernels][micro->needs.unknown_ops > 0];
-}
-
-static tsw_status simulate(simulation *s, tsw_kernels kernels, tsw_micro *micro) {
+static tsw_status simulate(simulation *s, tsw_micro *micro) {
     tsw_micro_needs *needs = &micro->needs;
-    TSW_TRY(list_buffers(s, kernels, needs));
+    TSW_TRY(list_buffers(s, needs));
     TSW_TRY(next_step(s, "unused tensors"));
     TSW_TRY(mark_subgraph(s, 0, 0));
     TSW_TRY(place(s, &needs->planned_bytes));
     needs->persistent_bytes = tsw_ledger_persistent_bytes(&s->ledger);
     needs->arena_bytes = tsw_ledger_arena_bytes(&s->ledger, needs->planned_bytes);
     needs->estimate_bytes = tsw_ledger_estimate_bytes(&s->ledger, needs->planned_bytes);
-    needs->assumptions = assumptions_of(s->model, kernels, micro);
+    micro->arenas = tsw_ledger_arenas(&s->ledger, needs->planned_bytes);
+    needs->assumptions = s->model->is_circle ? "that this Circle model is first converted to TFLite"
+                                             : s->platform->assumptions[s->ledger.guessed];
     needs->has_plan = s->model->plan != NULL;
 
     const char **steps = (const char **)tsw_region_alloc(s->region, s->steps.count, sizeof *steps);
@@ -196,11 +190,12 @@ static tsw_status simulate(simulation *s, tsw_kernels kernels, tsw_micro *micro)
     return tsw_table_label(&micro->layout, &s->model->graph, s->values, s->region, s->error);
 }
 
-static tsw_status pose_problem(tsw_micro *micro, const tsw_tflite *model, tsw_kernels kernels,
-                               tsw_region *scratch, tsw_net_problem *posed, tsw_error *error) {
+static tsw_status pose_problem(tsw_micro *micro, const tsw_tflite *model,
+                               const tsw_platform *platform, tsw_region *scratch,
+                               tsw_net_problem *posed, tsw_error *error) {
     tsw_net net;
     tsw_tiled_net tiled;
-    TSW_TRY(tsw_net_init(&net, model, kernels, false, scratch, error));
+    TSW_TRY(tsw_net_init(&net, model, platform, false, scratch, error));
     TSW_TRY(tsw_tiled_net_init(&tiled, &net, 0, scratch, error));
     tsw_tiled_net_build(&tiled, NULL);
     TSW_TRY(tsw_net_problem_update(posed, &tiled, error));
@@ -210,17 +205,28 @@ static tsw_status pose_problem(tsw_micro *micro, const tsw_tflite *model, tsw_ke
 tsw_status tsw_micro_create(const tsw_tflite *model, tsw_kernels kernels,
                             const tsw_allocator *allocator, tsw_micro **out_micro,
                             tsw_error *error) {
+    return tsw_micro_create_for(model, TSW_TARGET_ANY, kernels, allocator, out_micro, error);
+}
+
+tsw_status tsw_micro_create_for(const tsw_tflite *model, tsw_target target, tsw_kernels kernels,
+                                const tsw_allocator *allocator, tsw_micro **out_micro,
+                                tsw_error *error) {
     *out_micro = NULL;
+    const tsw_platform *platform;
+    TSW_TRY(tsw_platform_find(kernels, target, &platform, error));
     tsw_micro *micro = TSW_NEW(allocator, tsw_micro, 1);
     if (!micro) return tsw_no_memory(error);
     tsw_region scratch = micro->region = (tsw_region){.allocator = tsw_allocator_keep(allocator)};
     tsw_net_problem posed = {.allocator = allocator};
-    tsw_status status = pose_problem(micro, model, kernels, &scratch, &posed, error);
+    tsw_status status = pose_problem(micro, model, platform, &scratch, &posed, error);
     tsw_net_problem_release(&posed);
     tsw_region_release(&scratch);
-    simulation s = {
-        .model = model, .region = &micro->region, .ledger = tsw_ledger_open(model), .error = error};
-    if (status == TSW_OK) status = simulate(&s, kernels, micro);
+    simulation s = {.model = model,
+                    .platform = platform,
+                    .region = &micro->region,
+                    .ledger = tsw_ledger_open(model, platform),
+                    .error = error};
+    if (status == TSW_OK) status = simulate(&s, micro);
     tsw_free(allocator, (void *)s.steps.items);
     if (status == TSW_OK)
         *out_micro = micro;
@@ -236,5 +242,6 @@ void tsw_micro_destroy(tsw_micro *micro) {
 }
 
 const tsw_micro_needs *tsw_micro_get_needs(const tsw_micro *micro) { return &micro->needs; }
+const tsw_micro_arenas *tsw_micro_get_arenas(const tsw_micro *micro) { return &micro->arenas; }
 const tsw_table *tsw_micro_problem(const tsw_micro *micro) { return &micro->problem; }
 const tsw_table *tsw_micro_layout(const tsw_micro *micro) { return &micro->layout; }

@@ -35,7 +35,7 @@ static uint32_t walk(const tsw_mover *m, uint32_t layer, int direction, uint32_t
 }
 
 static bool is_tiled(const tsw_schedule *schedule) {
-    return schedule->cut_count || schedule->flags & TSW_LAZY;
+    return schedule->cut_count || schedule->pace || schedule->groups || schedule->flags & TSW_LAZY;
 }
 
 // A random layer that is near the peak, or else one that is tiled. TSW_NO_ID if there is none.
@@ -88,14 +88,50 @@ static int32_t rows_of(const tsw_mover *m, uint32_t layer) { return m->net->laye
 
 // Makes a layer end a stage, with the strips that it had inside one.
 static void end_stage(const tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
-    uint8_t flags = schedules[layer].flags & ~TSW_LAZY;
+    tsw_schedule old = schedules[layer];
     schedules[layer] = m->ran[layer];
-    schedules[layer].flags = flags;
+    schedules[layer].flags = old.flags & ~TSW_LAZY;
+    schedules[layer].groups = old.groups;
 }
 
 static void follow(tsw_schedule *schedule) {
     schedule->flags |= TSW_LAZY;
+    schedule->pace = schedule->cut_count = 0;
+}
+
+// Makes the stage that a layer ends a loop of about `turns` turns.
+static void roll(tsw_mover *m, tsw_schedule *schedule, int32_t rows, uint32_t turns) {
+    schedule->flags &= ~(TSW_LAZY | TSW_OVERWRITE);
+    if (one_in(m, 2)) schedule->flags |= TSW_OVERWRITE;
+    schedule->pace = (uint16_t)TSW_MAX((uint32_t)rows / turns, 1);
     schedule->cut_count = 0;
+}
+
+static void change_loop(tsw_mover *m, tsw_schedule *schedule, int32_t rows) {
+    uint32_t kind = below(m, 8);
+    int32_t pace = TSW_MIN(schedule->pace, rows), by = kind % 2 ? 1 : -1;
+    if (kind < 4) { // The next divisor of the rows.
+        while (rows % pace) pace--;
+        for (pace += by; pace > 0 && pace < rows && rows % pace;) pace += by;
+        if (pace > 0 && pace < rows) schedule->pace = (uint16_t)pace;
+    } else if (kind < 7) {
+        schedule->flags ^= TSW_OVERWRITE;
+    } else {
+        schedule->pace = 0;
+        cut_at_random(m, schedule, rows, 2 + mostly_small(m, (uint32_t)(rows / pace)));
+    }
+}
+
+// Splits a chain that runs through the layer into more or fewer groups of channels.
+static void regroup(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
+    const tsw_layer *layers = m->net->layers;
+    for (uint32_t next; (next = walk(m, layer, 1, 1)) != layer && !schedules[layer].groups &&
+                        layers[next].chain_length > 1 && !one_in(m, 4);)
+        layer = next;
+    if (!layers[layer].chain_length) return;
+    uint32_t groups = TSW_MAX(schedules[layer].groups, 1);
+    groups = one_in(m, 2) ? groups + 1 - 2 * below(m, 2) : 1u << below(m, 4);
+    schedules[layer].groups = groups < 2 ? 0 : (uint8_t)TSW_MIN(groups, TSW_MAX_CONCAT_INPUTS);
 }
 
 static void make_stage(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
@@ -109,7 +145,10 @@ static void make_stage(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
         follow(&schedules[i]);
     }
     schedules[last].flags &= ~TSW_LAZY;
-    cut_at_random(m, &schedules[last], rows_of(m, last), 2 + mostly_small(m, 24));
+    if (m->loops && one_in(m, 3))
+        roll(m, &schedules[last], rows_of(m, last), 8 + mostly_small(m, 120));
+    else
+        cut_at_random(m, &schedules[last], rows_of(m, last), 2 + mostly_small(m, 24));
     if (before != first && schedules[before].flags & TSW_LAZY && !one_in(m, 4))
         end_stage(m, schedules, before);
 }
@@ -166,8 +205,11 @@ static void move_end(tsw_mover *m, tsw_schedule *schedules, uint32_t end) {
             if (tiles(m, i)) follow(&schedules[i]);
         }
         resample(&schedules[to], rows_of(m, to), old, rows_of(m, end), old.cut_count + 1);
+        int64_t pace = (int64_t)old.pace * rows_of(m, to) / rows_of(m, end);
+        if (old.pace) schedules[to].pace = (uint16_t)TSW_MAX(pace, 1);
     }
-    schedules[to].flags = (uint8_t)((schedules[to].flags & ~TSW_LAZY) | (old.flags & TSW_LAZY));
+    uint16_t own = TSW_LAZY | TSW_OVERWRITE;
+    schedules[to].flags = (uint16_t)((schedules[to].flags & ~own) | (old.flags & own));
 }
 
 // Lets a layer inside a stage run in fewer or more strips than those after it.
@@ -186,17 +228,46 @@ static void toggle(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
     static const uint8_t flags[] = {TSW_RECOMPUTE,  TSW_RECOMPUTE,  TSW_RECOMPUTE,
                                     TSW_PAD_FIRST,  TSW_PAD_FIRST,  TSW_COPY_SLICES,
                                     TSW_SLICE_LATE, TSW_COPY_PARTS, TSW_COPY_RESULT};
-    uint8_t flag = flags[below(m, sizeof flags)], set = ~schedules[layer].flags & flag;
+    uint16_t flag = flags[below(m, sizeof flags)], set = ~schedules[layer].flags & flag;
     uint32_t first = walk(m, layer, -1, one_in(m, 2) ? 0 : mostly_small(m, 16));
     for (uint32_t i = first; i <= layer; i++)
         schedules[i].flags = (schedules[i].flags & ~flag) | set;
 }
 
+static bool reads(const tsw_layer *layer, uint32_t value) {
+    for (uint32_t i = 0; i < layer->op.inputs.count; i++)
+        if (layer->op.inputs.ids[i] == value) return true;
+    return false;
+}
+
+// Lets each reader of a layer's output compute it anew, in a loop of its own, so that it is never
+// whole while what lies between the readers runs.
+static void recompute(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
+    uint32_t value = m->net->layers[layer].op.outputs.ids[0];
+    for (uint32_t i = walk(m, layer, -1, below(m, 3)); i <= layer; i++) {
+        if (!tiles(m, i)) continue;
+        follow(&schedules[i]);
+        schedules[i].flags |= TSW_RECOMPUTE;
+    }
+    for (uint32_t reader = layer + 1; reader < m->net->layer_count; reader++) {
+        if (!tiles(m, reader) || !reads(&m->net->layers[reader], value)) continue;
+        uint32_t last = walk(m, reader, 1, 1 + below(m, 2));
+        for (; reader < last; reader++)
+            if (tiles(m, reader)) follow(&schedules[reader]);
+        roll(m, &schedules[last], rows_of(m, last), 8 + mostly_small(m, 120));
+    }
+}
+
 void tsw_fit_move(tsw_mover *m, tsw_schedule *schedules) {
-    uint32_t layer = pick(m, schedules, one_in(m, 2)), kind = below(m, 20);
+    uint32_t layer = pick(m, schedules, one_in(m, 2)), kind = below(m, 22);
     if (layer == TSW_NO_ID) return;
     uint32_t leader = leader_of(m, schedules, layer);
-    if (kind < 4 && one_in(m, 8)) {
+    const tsw_net_value *result = &m->net->values[m->net->layers[layer].op.outputs.ids[0]];
+    if (kind == 20 && m->loops && result->readers > 1) {
+        recompute(m, schedules, layer);
+    } else if (kind >= 20) {
+        regroup(m, schedules, layer);
+    } else if (kind < 4 && one_in(m, 8)) {
         uint32_t last = layer;
         while (schedules[last].flags & TSW_LAZY && walk(m, last, 1, 1) != last)
             last = walk(m, last, 1, 1);
@@ -205,7 +276,12 @@ void tsw_fit_move(tsw_mover *m, tsw_schedule *schedules) {
         toggle(m, schedules, layer);
     } else if (kind < 6 || !is_tiled(&schedules[layer])) {
         make_stage(m, schedules, layer);
-    } else if (kind < 13) {
+    } else if (kind < 10 && schedules[leader].pace) {
+        change_loop(m, &schedules[leader], rows_of(m, leader));
+    } else if (kind == 6 && m->loops && one_in(m, 2)) {
+        uint32_t strips = m->ran[leader].cut_count + 1u;
+        roll(m, &schedules[leader], rows_of(m, leader), strips << below(m, 4));
+    } else if (kind < 13 && !schedules[leader].pace) {
         recut(m, &schedules[leader], rows_of(m, leader));
     } else if (kind < 15) {
         move_end(m, schedules, leader);
@@ -231,4 +307,13 @@ void tsw_fit_move(tsw_mover *m, tsw_schedule *schedules) {
         while (last-- &&
                (schedules[last].flags & TSW_LAZY || m->net->layers[last].kind == TSW_LAYER_FOLDED));
     }
+}
+
+bool tsw_fit_undo(tsw_schedule *schedule, uint32_t kind) {
+    tsw_schedule old = *schedule;
+    if (kind == 0) schedule->groups = 0;
+    if (kind == 1 && schedule->groups > 2) schedule->groups--;
+    if (kind == 2) schedule->flags &= ~TSW_OVERWRITE;
+    if (kind == 3) schedule->flags &= ~TSW_QUIRKS;
+    return schedule->groups != old.groups || schedule->flags != old.flags;
 }

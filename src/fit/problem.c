@@ -22,6 +22,7 @@ tsw_status tsw_net_problem_update(tsw_net_problem *posed, const tsw_tiled_net *t
     if (!TSW_RESERVE(posed->allocator, posed->buffers, (size_t)count + steps + 1))
         return tsw_no_memory(error);
     tsw_buffer *buffers = memcpy(posed->buffers.items, tensors->buffers, count * sizeof *buffers);
+    tsw_share_with_bodies(tiled, posed->liveness, buffers);
     for (uint32_t step = 0; step < steps; step++) {
         uint64_t bytes = tiled->notes[tsw_liveness_op_at(posed->liveness, step)].scratch_bytes;
         if (bytes)
@@ -30,14 +31,6 @@ tsw_status tsw_net_problem_update(tsw_net_problem *posed, const tsw_tiled_net *t
     posed->problem =
         (tsw_problem){.buffers = buffers, .buffer_count = count, .alignment = TFLM_ALIGNMENT};
 
-    const tsw_tflite *model = tiled->net->model;
-    const tsw_lifetime *lifetimes = tsw_liveness_lifetimes(posed->liveness);
-    uint32_t spare = 0, added = tiled->graph.value_count - model->graph.value_count;
-    for (uint32_t id = 0; id < model->first_values[1]; id++)
-        spare += !lifetimes[id].upper && tfl_is_replaceable(model, id);
-    posed->ledger = tiled->ledger;
-    posed->ledger.tensors -= TSW_MIN(spare, added);
-    posed->ledger.planned_tensors = tensors->buffer_count;
     return TSW_OK;
 }
 
@@ -94,20 +87,6 @@ void tsw_net_problem_release(tsw_net_problem *posed) {
     tsw_free(posed->allocator, posed->links.items);
 }
 
-tsw_status tsw_tiled_net_name(tsw_tiled_net *tiled, tsw_region *region, tsw_error *error) {
-    for (uint32_t id = tiled->net->model->graph.value_count; id < tiled->graph.value_count; id++) {
-        tsw_spec *spec = &tiled->values[id].spec;
-        uint32_t source = tiled->sources[id];
-        char name[64] = "rows";
-        if (source != TSW_NO_ID)
-            (void)snprintf(name, sizeof name, "t%" PRIu32 "[%" PRId32 ":%" PRId64 "]", source,
-                           tiled->first_rows[id], tiled->first_rows[id] + spec->dims[1].extent);
-        spec->name = tsw_region_text(region, name, strlen(name));
-        if (!spec->name) return tsw_no_memory(error);
-    }
-    return TSW_OK;
-}
-
 static bool label(const tsw_value *value, uint32_t buffer, tsw_names *taken, tsw_region *region,
                   const char **out_name, const char **out_shape) {
     char text[300];
@@ -151,8 +130,9 @@ tsw_status tsw_net_problem_table(const tsw_net_problem *posed, const tsw_tiled_n
     if (!buffers || !values || !steps) return tsw_no_memory(error);
     for (uint32_t i = 0; i < count; i++) {
         buffers[i] = posed->problem.buffers[i];
-        values[i] =
-            i < posed->ledger.planned_tensors ? tsw_liveness_values(posed->liveness)[i] : TSW_NO_ID;
+        values[i] = i < tsw_liveness_problem(posed->liveness)->buffer_count
+                        ? tsw_liveness_values(posed->liveness)[i]
+                        : TSW_NO_ID;
     }
     for (uint32_t step = 0; step < step_count; step++)
         steps[step] = tiled->ops[tsw_liveness_op_at(posed->liveness, step)].type;

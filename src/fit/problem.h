@@ -12,7 +12,6 @@ typedef struct tsw_net_problem {
     // The liveness's buffers, then one for each operator with scratch. TFLM puts scratch at the
     // lowest free offset, so it is sure to find the room that a plan of this problem leaves.
     tsw_problem problem;
-    tsw_ledger ledger;
     TSW_ARRAY(tsw_buffer) buffers;
     TSW_ARRAY(uint64_t) loads; // The bytes alive at each step, after tsw_net_problem_measure.
     TSW_ARRAY(uint32_t) links;
@@ -24,8 +23,10 @@ tsw_status tsw_net_problem_update(tsw_net_problem *posed, const tsw_tiled_net *t
 tsw_status tsw_net_problem_measure(tsw_net_problem *posed, uint64_t *effort, tsw_error *error);
 void tsw_net_problem_release(tsw_net_problem *posed);
 
-// Gives the tiled net's new values their names: "t7[8:12]" is rows 8 to 11 of tensor 7.
-tsw_status tsw_tiled_net_name(tsw_tiled_net *tiled, tsw_region *region, tsw_error *error);
+// Lays the tensors of the model's IF and WHILE operators over those of their subgraphs. `buffers`
+// is a copy of the liveness's.
+void tsw_share_with_bodies(const tsw_tiled_net *tiled, const tsw_liveness *liveness,
+                           tsw_buffer *buffers);
 
 // Copies the problem, with names, shapes and steps, into `region`.
 tsw_status tsw_net_problem_table(const tsw_net_problem *posed, const tsw_tiled_net *tiled,

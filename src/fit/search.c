@@ -15,16 +15,26 @@
 // Effort is counted in tensors laid out, and these are for one percent of it.
 enum {
     EFFORT_PER_LAYER = 9000,
-    MOST_EFFORT = 200000,
+    LEAST_EFFORT = 80000,
+    MOST_EFFORT = 240000,
     PLANNER_STEPS = 100000, // For the result of each start.
 };
 
 enum {
     STARTS = 8,
+    TIDYING_PERCENT = 5,
     PACKING_EFFORT = 10, // For each buffer.
     REPORT_EFFORT = 200000,
     SHARPEST = 8,
-    QUIRKS = TSW_COPY_SLICES | TSW_SLICE_LATE | TSW_COPY_PARTS | TSW_COPY_RESULT,
+};
+
+// What other things are worth in arena.
+enum {
+    WORK_DIVISOR = 20,       // Doubling the work counts as this part of the arena,
+    CHEAP_WORK_DIVISOR = 10, // but beyond this part more work,
+    STEEPER = 8,             // it counts this many times more.
+    FILE_BYTES_PER_ARENA = 64,
+    SLOW_BYTES_PER_FAST = 16,
 };
 
 typedef struct phase {
@@ -42,7 +52,7 @@ typedef struct candidate {
     uint64_t *peaks; // By layer.
     tsw_ledger ledger;
     uint64_t peak_bytes, planned_bytes; // The second is the first until it has been packed.
-    uint64_t macs, work;
+    uint64_t macs, work, constant_bytes;
     uint32_t quirks;
 } candidate;
 
@@ -87,10 +97,12 @@ static tsw_status measure(search *s, bool *out_usable) {
         trial->peak_bytes = TSW_MAX(trial->peak_bytes, load);
     }
     for (uint32_t i = 0; i < s->count; i++)
-        trial->quirks += (uint32_t)__builtin_popcount(trial->schedules[i].flags & QUIRKS);
+        trial->quirks += (uint32_t)__builtin_popcount(trial->schedules[i].flags & TSW_QUIRKS) +
+                         trial->schedules[i].groups;
     memcpy(trial->ran, tiled->ran, s->count * sizeof *trial->ran);
     trial->planned_bytes = trial->peak_bytes;
-    trial->ledger = s->posed->ledger;
+    trial->ledger = tiled->ledger;
+    trial->constant_bytes = tiled->constant_bytes;
     trial->macs = tiled->macs;
     trial->work = tiled->work;
     return TSW_OK;
@@ -110,14 +122,27 @@ static uint64_t soft_peak(const search *s, const candidate *c, int sharpness) {
     return (uint64_t)((double)c->peak_bytes * sum);
 }
 
-// Lower is better. Doubling the work counts as 4% of the arena. A quirk has a price, or those that
-// do nothing now would pile up and spoil later moves. Weights are divisors because a compiler may
-// fuse a product with a sum, and round it differently.
+// What the search makes small. Once the budgets are met, only bytes above them count, threefold.
+static uint64_t bytes_of(const search *s, const candidate *c, uint64_t planned_bytes) {
+    uint64_t budget = s->options->budget_bytes, fast_budget = s->options->fast_budget_bytes;
+    uint64_t whole = tsw_ledger_estimate_bytes(&c->ledger, planned_bytes);
+    if (!fast_budget && !s->saving_work) return whole;
+    tsw_micro_arenas two = tsw_ledger_arenas(&c->ledger, planned_bytes);
+    uint64_t above = budget ? whole - TSW_MIN(whole, budget) : 0;
+    if (fast_budget) above += two.fast_bytes - TSW_MIN(two.fast_bytes, fast_budget);
+    if (s->saving_work || (budget && fast_budget)) return budget + fast_budget + 3 * above;
+    return two.fast_bytes + two.slow_bytes / SLOW_BYTES_PER_FAST;
+}
+
+// Lower is better. A quirk has a price, or those that do nothing now would pile up and spoil later
+// moves. Weights are divisors because a compiler may fuse a product with a sum, and round it
+// differently.
 static double cost_of(const search *s, const candidate *c, uint64_t planned_bytes) {
-    uint64_t bytes = tsw_ledger_estimate_bytes(&c->ledger, planned_bytes);
-    uint64_t budget = s->options->budget_bytes, excess = c->macs - TSW_MIN(c->macs, s->mac_limit);
-    if (s->saving_work) bytes = bytes > budget ? budget + 3 * (bytes - budget) : budget;
-    double work = (double)c->work / (double)s->base_work / (s->saving_work ? 2 : 25);
+    uint64_t bytes = bytes_of(s, c, planned_bytes) + c->constant_bytes / FILE_BYTES_PER_ARENA;
+    uint64_t excess = c->macs - TSW_MIN(c->macs, s->mac_limit);
+    uint64_t steep = c->work - TSW_MIN(c->work, s->base_work + s->base_work / CHEAP_WORK_DIVISOR);
+    double work = (double)(c->work + (s->saving_work ? 0 : STEEPER * steep)) /
+                  (double)s->base_work / (s->saving_work ? 2 : WORK_DIVISOR);
     return (double)bytes *
            (1 + work + (double)(2 * excess) / (double)(c->macs + 1) + c->quirks / 4000.0);
 }
@@ -127,7 +152,10 @@ static double soft_cost(const search *s, const candidate *c, int sharpness) {
 }
 
 static bool fits(const search *s, const candidate *c) {
-    return tsw_ledger_estimate_bytes(&c->ledger, c->planned_bytes) <= s->options->budget_bytes;
+    uint64_t budget = s->options->budget_bytes, fast_budget = s->options->fast_budget_bytes;
+    if (budget && tsw_ledger_estimate_bytes(&c->ledger, c->planned_bytes) > budget) return false;
+    if (!fast_budget) return budget;
+    return tsw_ledger_arenas(&c->ledger, c->planned_bytes).fast_bytes <= fast_budget;
 }
 
 static bool is_better(const search *s, const candidate *a, const candidate *b) {
@@ -230,14 +258,34 @@ static tsw_status anneal(search *s, const candidate *from, const phase *how) {
     return TSW_OK;
 }
 
+// Takes back from the best candidate, one at a time, what turns out to gain nothing.
+static tsw_status tidy(search *s) {
+    uint64_t end = s->spent + s->effort * TIDYING_PERCENT;
+    for (uint32_t step = 0; step < TSW_UNDO_KINDS * s->count && s->spent < end; step++) {
+        uint32_t layer = step % s->count;
+        tsw_schedule undone = s->best.schedules[layer];
+        if (!tsw_fit_undo(&undone, step / s->count)) continue;
+        bool usable;
+        copy(s, &s->trial, &s->best);
+        s->trial.schedules[layer] = undone;
+        TSW_TRY(measure(s, &usable));
+        if (usable && is_better(s, &s->trial, &s->best)) TSW_TRY(pack(s, 0));
+    }
+    return TSW_OK;
+}
+
 static tsw_status explore(search *s, int starts, uint64_t planner_steps) {
     for (int start = 0; start < starts && !has_just_fitted(s); start++) {
+        // Loops gain fast, and can hide a better unrolled stage.
+        s->mover.loops = !s->options->no_loops && start % 4 != 3;
         TSW_TRY(anneal(s, &s->untiled, &sketching));
         TSW_TRY(anneal(s, &s->current, &packing));
         TSW_TRY(resume(s, &s->current, planner_steps));
     }
+    s->mover.loops = !s->options->no_loops;
     TSW_TRY(anneal(s, &s->best, &polishing));
     TSW_TRY(resume(s, &s->current, planner_steps));
+    TSW_TRY(tidy(s));
     return resume(s, &s->best, 4 * planner_steps);
 }
 
@@ -257,7 +305,8 @@ static tsw_status run(search *s, tsw_region *region) {
              planner_steps = PLANNER_STEPS * percent;
     for (uint32_t i = 0; i < s->count; i++)
         layers += tsw_layer_tiles(&net->layers[i]) && net->layers[i].rows > 1;
-    s->effort = TSW_MIN(layers * EFFORT_PER_LAYER, MOST_EFFORT) * percent / 100;
+    s->effort =
+        TSW_MIN(TSW_MAX(layers * EFFORT_PER_LAYER, LEAST_EFFORT), MOST_EFFORT) * percent / 100;
     double extra = (double)net->macs * TSW_MIN(s->options->max_extra_macs_percent, 1000) / 100;
     s->mac_limit = net->macs + (extra > 0 ? (uint64_t)extra : 0);
     TSW_TRY(resume(s, &s->untiled, 0));

@@ -14,7 +14,19 @@ typedef struct tsw_strip {
     bool valid;                  // The window's padding is VALID.
 } tsw_strip;
 
-// A strip that gets at least the rows [begin, end) right. For `pad_first`, see TSW_PAD_FIRST.
-tsw_strip tsw_strip_of(const tsw_layer *layer, int32_t begin, int32_t end, bool pad_first);
+// A strip that gets at least the rows [begin, end) right, in a shape that all kernel libraries do
+// if there is one. `channels` is the most that it runs on at once, or 0 for all. For `pad_first`,
+// see TSW_PAD_FIRST.
+tsw_strip tsw_strip_of(const tsw_layer *layer, int32_t channels, int32_t begin, int32_t end,
+                       bool pad_first);
+
+// The strip of exactly the rows [begin, end), as if the image went on at both ends. Not for
+// upsampling.
+tsw_strip tsw_strip_unbounded(const tsw_layer *layer, int32_t channels, int32_t begin, int32_t end);
+
+// The input rows that each row of the output moves on by.
+static inline int32_t tsw_layer_stride(const tsw_layer *layer) {
+    return layer->kind == TSW_LAYER_WINDOW ? layer->detail.window.stride[layer->axis - 1] : 1;
+}
 
 #endif

@@ -7,54 +7,8 @@
 #include "base/names.h"
 #include "formats/table/table.h"
 #include "formats/table/text.h"
+#include "report/c_text.h"
 #include "tenstow/report.h"
-
-enum { MAX_WORD = 100 };
-
-typedef struct word {
-    char text[MAX_WORD + 1];
-} word;
-
-static bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
-
-// The letters and digits of `text`, with one "_" for each run of anything else between them.
-static word make_word(const char *text) {
-    word made = {{0}};
-    size_t length = 0;
-    for (; *text && length < MAX_WORD; text++) {
-        if (is_letter(*text) || (*text >= '0' && *text <= '9'))
-            made.text[length++] = *text;
-        else if (length && made.text[length - 1] != '_')
-            made.text[length++] = '_';
-    }
-    if (length && made.text[length - 1] == '_') made.text[length - 1] = '\0';
-    return made;
-}
-
-static word make_prefix(const char *text) {
-    word made = make_word(text);
-    if (!is_letter(made.text[0])) {
-        char longer[sizeof "plan " + MAX_WORD] = "plan ";
-        memcpy(longer + strlen(longer), made.text, sizeof made.text);
-        made = make_word(longer);
-    }
-    for (char *c = made.text; *c; c++)
-        if (*c >= 'a' && *c <= 'z') *c = (char)(*c - 'a' + 'A');
-    return made;
-}
-
-static void put_string(tsw_bytes *out, const char *text) {
-    tsw_bytes_puts(out, "\"");
-    while (*text) {
-        size_t plain = 0;
-        // "?" could start a trigraph, and "*" a comment for a tool that reads less well than C.
-        while (text[plain] >= ' ' && text[plain] <= '~' && !strchr("\"\\?*", text[plain])) plain++;
-        tsw_bytes_append(out, text, plain);
-        text += plain;
-        if (*text) tsw_bytes_printf(out, "\\%03o", (unsigned char)*text++);
-    }
-    tsw_bytes_puts(out, "\"");
-}
 
 typedef enum list { OFFSETS, SIZES, NAMES } list;
 
@@ -66,7 +20,7 @@ static void put_list(tsw_bytes *out, const tsw_table *table, const char *prefix,
         tsw_label spare;
         tsw_bytes_puts(out, which == NAMES || i % 8 == 0 ? " \\\n    " : " ");
         if (which == NAMES)
-            put_string(out, tsw_table_name(table, i, &spare));
+            tsw_c_put_string(out, tsw_table_name(table, i, &spare));
         else
             tsw_put_count(out, "",
                           which == SIZES ? problem->buffers[i].size_bytes
@@ -83,7 +37,7 @@ static tsw_status put_named(tsw_bytes *out, const tsw_table *table, const char *
     uint32_t id = 0;
     for (uint32_t i = 0; id != TSW_NO_ID && i < table->problem.buffer_count; i++) {
         tsw_label spare;
-        word name = make_word(tsw_table_name(table, i, &spare));
+        tsw_c_word name = tsw_c_word_of(tsw_table_name(table, i, &spare));
         size_t known = taken.texts.count;
         id = tsw_names_intern(&taken, name.text, strlen(name.text));
         tsw_bytes_puts(out, "#define ");
@@ -111,7 +65,7 @@ tsw_status tsw_report_header(const tsw_table *table, const char *prefix, tsw_byt
     uint64_t arena, alignment;
     TSW_TRY(tsw_table_verify(table, 0, 0, &out->allocator, &arena, error));
     TSW_TRY(arena_alignment(&table->problem, &alignment, error));
-    word made = make_prefix(prefix ? prefix : "");
+    tsw_c_word made = tsw_c_prefix_of(prefix ? prefix : "", "plan");
     const char *p = made.text;
     tsw_bytes_printf(out,
                      "/* A static memory plan, written by tenstow. */\n"

@@ -1,10 +1,10 @@
 // Choosing a form by a path's ending, and writing several files or none.
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "report/c_text.h"
 #include "tenstow/file.h"
 #include "tenstow/report.h"
 
@@ -34,9 +34,8 @@ tsw_status tsw_report_render(const tsw_table *tables, uint32_t count, const char
     case HTML: return tsw_report_html(tables, count, out, error);
     case SVG: return tsw_report_svg(tables, count, out, error);
     case HEADER: {
-        const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-        char stem[256];
-        (void)snprintf(stem, sizeof stem, "%.*s", (int)(strlen(name) - strlen(".h")), name);
+        char stem[256] = "";
+        tsw_c_header_stem(path, stem, sizeof stem);
         return tsw_report_header(last, stem, out, error);
     }
     default: return tsw_report_check_path(path, error);

@@ -18,10 +18,11 @@ static tsw_status open_table(tsw_workload *w, const tsw_workload_options *option
 
 static tsw_status open_tflite(tsw_workload *w, const tsw_workload_options *options,
                               tsw_error *error) {
-    tsw_kernels kernels = TSW_KERNELS_REFERENCE;
-    if (options->kernels) TSW_TRY(tsw_kernels_parse(options->kernels, &kernels, error));
+    tsw_target target;
+    tsw_kernels kernels;
+    TSW_TRY(tsw_target_parse(options->target, options->kernels, &target, &kernels, error));
     TSW_TRY(tsw_tflite_read(w->file.data, w->file.size, &w->allocator, &w->model, error));
-    TSW_TRY(tsw_micro_create(w->model, kernels, &w->allocator, &w->micro, error));
+    TSW_TRY(tsw_micro_create_for(w->model, target, kernels, &w->allocator, &w->micro, error));
     w->table = *tsw_micro_problem(w->micro);
     w->table.partial = true;
     return TSW_OK;
@@ -51,6 +52,8 @@ static tsw_status check_options(const tsw_workload_options *options, tsw_format 
         misfit = "--dim applies only to an ONNX model";
     if (options->kernels && format != TSW_FORMAT_TFLITE)
         misfit = "--kernels applies only to a TFLite model";
+    if (options->target && format != TSW_FORMAT_TFLITE)
+        misfit = "--target applies only to a TFLite model";
     if (options->ignore_offsets && format == TSW_FORMAT_ONNX)
         misfit = "--ignore-offsets applies only to a file that can hold offsets";
     if (!misfit) return TSW_OK;

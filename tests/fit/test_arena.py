@@ -1,18 +1,11 @@
 """What `tenstow plan` says of TFLite Micro's arena, against the real interpreter."""
 
+import csv
+
 import pytest
 
 from support import micro
 from support.tflite_models import Net, control_flow, random_graph
-
-
-@pytest.fixture
-def plan(tenstow, tmp_path):
-    def run(data, *options):
-        (tmp_path / "m.tflite").write_bytes(data)
-        return tenstow.json("plan", tmp_path / "m.tflite", *options)
-
-    return run
 
 
 def check_estimate(result, data):
@@ -28,6 +21,34 @@ def test_the_estimate_is_never_too_small_and_at_most_a_tenth_or_4_kib_too_large(
     assert len(models) >= 19
     for data in models:
         check_estimate(plan(data), data)
+
+
+@pytest.mark.parametrize(
+    ("target", "kernels"),
+    [("cortex-m7", "cmsis-nn"), ("cortex-m55", "cmsis-nn"), ("esp32-s3", "esp-nn")],
+)
+def test_the_estimate_for_a_chip_is_what_its_build_needs(tenstow, corpus, target, kernels):
+    with (corpus / "tflite-arenas.tsv").open() as table:
+        rows = list(csv.DictReader(table, delimiter="\t"))
+    assert len(rows) >= 24
+    for row in rows:
+        needed = int(row[target.replace("-", "_")])
+        named, unnamed = (
+            tenstow.json("plan", corpus / row["model"], "--strategy", "quick", *options)
+            for options in (["--target", target], ["--kernels", kernels])
+        )
+        assert needed <= named["arena_estimate_bytes"] <= 1.03 * needed + 1024, row["model"]
+        assert named["arena_estimate_bytes"] <= unnamed["arena_estimate_bytes"], row["model"]
+
+
+def test_a_target_must_exist_and_agree_with_the_kernels(plan, tenstow, tmp_path):
+    assert "Cortex-M4" in plan(control_flow(), "--target", "cortex-m4")["estimate_assumes"]
+    model = tmp_path / "m.tflite"
+    assert "cortex-m55" in tenstow.refuses("plan", model, "--target", "m4")
+    message = tenstow.refuses("plan", model, "--target", "esp32-s3", "--kernels", "reference")
+    assert "has the kernels esp-nn, not reference" in message
+    (tmp_path / "b.csv").write_text("id,lower,upper,size\na,0,1,4\n")
+    assert "only to a TFLite" in tenstow.refuses("plan", tmp_path / "b.csv", "--target", "esp32-s3")
 
 
 def test_the_estimate_holds_for_other_graphs(plan):

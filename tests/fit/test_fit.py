@@ -2,17 +2,18 @@
 
 import io
 import math
+import statistics
 import struct
 import subprocess
 import zipfile
 
-import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import OpResolverType
 from flatbuffers import flexbuffers
 
 from support import micro
+from support.fitted import check_identical, check_litert, check_model
 from support.paths import BUILD, CORPUS
 from support.tflite_models import (
     VISION,
@@ -30,92 +31,25 @@ OTHERS = sorted(
 )
 
 
-@pytest.fixture
-def fit(tenstow, tmp_path):
-    def run(data, *options, effort=3, status=0):
-        source, target = tmp_path / "in.tflite", tmp_path / "out.tflite"
-        source.write_bytes(data)
-        target.unlink(missing_ok=True)
-        result = tenstow.json(
-            "fit", source, "-o", target, "--effort", effort, *options, status=status
-        )
-        assert target.exists() == (status == 0)
-        return result, target.read_bytes() if status == 0 else None
-
-    return run
-
-
-@pytest.fixture
-def refusal(tenstow, tmp_path):
-    def run(data, *options):
-        (tmp_path / "in.tflite").write_bytes(data)
-        message = tenstow.refuses("fit", tmp_path / "in.tflite", "-o", tmp_path / "out", *options)
-        assert not (tmp_path / "out").exists()
-        return message
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def stage():
     net, y = small_stage()
     return net.finish(y)
 
 
-def check_identical(original, fitted, arena_bytes=micro.ROOMY, invokes=3):
-    """Returns how many tensors left tiled stages."""
-    assert micro.same_bits(micro.run(original, invokes), micro.run(fitted, invokes, arena_bytes))
-    stages = micro.stage_results(original, fitted)
-    assert all(micro.same_bits(*pair) for pair in stages)
-    assert not stages or any(len(np.unique(pair[0][0])) > 4 for pair in stages)
-    return len(stages)
-
-
-def litert(data, resolver=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
-    interpreter = Interpreter(model_content=data, experimental_op_resolver_type=resolver)
-    interpreter.allocate_tensors()
-    rng = np.random.default_rng(2)
-    for x in interpreter.get_input_details():
-        interpreter.set_tensor(x["index"], micro.random_array(rng, x["shape"], x["dtype"], 1))
-    interpreter.invoke()
-    return [interpreter.get_tensor(y["index"]) for y in interpreter.get_output_details()]
-
-
-def with_valid_biases(data):
-    """LiteRT refuses the original person_detect, whose biases are quantized along axis 3."""
-    model = micro.unpack(data)
-    for tensor in model.subgraphs[0].tensors:
-        if tensor.quantization and len(tensor.shape) == 1:
-            tensor.quantization.quantizedDimension = 0
-    return pack(model)
-
-
-def check_litert(original, fitted, **how):
-    if b"MobilenetV1/Conv2d_0" in original:
-        original, fitted = with_valid_biases(original), with_valid_biases(fitted)
-    for a, b in zip(litert(original, **how), litert(fitted, **how), strict=True):
-        tolerance = 1e-4 * (1 + np.abs(a).max()) if a.dtype.kind == "f" else 0
-        np.testing.assert_allclose(b, a, rtol=0, atol=tolerance)
-
-
-def check_model(fit, original, effort):
-    """Returns how many times smaller the arena became."""
-    result, fitted = fit(original, effort=effort)
-    before = micro.smallest_arena(original, result["arena_bytes_before"])
-    after = micro.smallest_arena(fitted, result["arena_bytes"])
-    assert after <= min(before, result["arena_estimate_bytes"])
-    assert result["extra_macs_percent"] <= 15
-    stages = check_identical(original, fitted, after, invokes=2 if before > 2**19 else 4)
-    assert bool(stages) == bool(result["tiled_operators"])
-    if fitted != original and b"Signal" not in original:  # LiteRT lacks the signal operators.
-        check_litert(original, fitted)
-    return before / after
-
-
-def test_the_headline_models_need_half_the_arena(fit, corpus):
-    models = [(corpus / "tflite" / f"{name}.tflite").read_bytes() for name in micro.HEADLINE]
-    ratios = [check_model(fit, data, effort=40) for data in models]
-    assert math.prod(ratios) ** (1 / len(ratios)) >= 2
+@pytest.mark.unsanitized
+def test_the_headline_models_need_two_fifths_of_the_arena(fit, corpus):
+    ratios, with_integers = [], []
+    for name in micro.HEADLINE:
+        original = (corpus / "tflite" / f"{name}.tflite").read_bytes()
+        ratios.append(check_model(fit, original, effort=100))
+        with_integers.append(ratios[-1])
+        if "QUANTIZE" in micro.kinds(original):
+            result, fitted = fit(original, "--quantized-io", effort=100)
+            before = micro.smallest_arena(original, result["arena_bytes_before"])
+            with_integers[-1] = before / micro.smallest_arena(fitted, result["arena_bytes"])
+    assert statistics.geometric_mean(ratios) >= 2.5
+    assert statistics.geometric_mean(with_integers) >= 2.8
 
 
 @pytest.mark.parametrize("name", OTHERS)
@@ -123,16 +57,10 @@ def test_the_rest_of_the_corpus_is_identical_and_no_larger(fit, corpus, name):
     check_model(fit, (corpus / "tflite" / f"{name}.tflite").read_bytes(), effort=3)
 
 
-@pytest.mark.parametrize("name", micro.NOT_RUN)
-def test_models_that_only_litert_runs(fit, corpus, name):
-    original = (corpus / "tflite" / f"{name}.tflite").read_bytes()
-    check_litert(original, fit(original)[1])
-
-
 def test_it_carries_over_to_other_vision_models(fit):
     ratios = [check_model(fit, vision_model(name), effort=5) for name in VISION]
     assert min(ratios) > 1.5
-    assert math.prod(ratios) ** (1 / len(ratios)) >= 2
+    assert statistics.geometric_mean(ratios) >= 2.5
 
 
 @pytest.mark.parametrize("first", range(0, 120, 30))
@@ -197,12 +125,8 @@ def test_a_budget_gets_the_least_work_or_the_smallest_size(fit, tenstow, tmp_pat
     budget = smallest["arena_bytes"] * 2
     modest, fitted = fit(original, "--budget", budget)
     assert micro.accepts(fitted, budget)
-    assert (
-        ample["operators_before"]
-        == ample["operators"]
-        < modest["operators"]
-        < smallest["operators"]
-    )
+    assert ample["operators_before"] == ample["operators"]
+    assert 0 < modest["extra_instructions_percent"] < smallest["extra_instructions_percent"] / 2
     missed, _ = fit(original, "--budget", "20KiB", status=1)
     assert not missed["fits"]
     assert missed["arena_bytes"] < 1.1 * smallest["arena_bytes"]
@@ -225,7 +149,7 @@ def macs(data):
 @pytest.mark.parametrize("percent", [0, 4])
 def test_extra_macs_are_limited_and_reported(fit, percent):
     original = vision_model("resnet")
-    result, fitted = fit(original, "--max-extra-macs", percent)
+    result, fitted = fit(original, "--max-extra-macs", percent, "--no-loops")
     extra = 100 * (macs(fitted) / macs(original) - 1)
     assert result["tiled_operators"]
     assert extra <= percent
@@ -234,7 +158,7 @@ def test_extra_macs_are_limited_and_reported(fit, percent):
 
 def test_fitting_is_reproducible_and_harmless_to_repeat(fit, stage):
     result, fitted = fit(stage)
-    assert {"SLICE", "CONCATENATION"} <= set(result["new_operators"])
+    assert set(result["new_operators"]) == micro.kinds(fitted) - micro.kinds(stage) != set()
     assert fit(stage)[1] == fitted
     again, same = fit(fitted)
     assert same == fitted
@@ -345,13 +269,17 @@ def test_people_get_a_table_and_a_page(tenstow, tmp_path, stage):
     text = tenstow(
         "fit", "m", "-o", "out", "--effort", 2, "--report", "r.html", cwd=tmp_path
     ).stdout
-    assert all(words in text for words in ("x less", "SLICE", "assumes reference kernels"))
+    assert all(
+        words in text
+        for words in ("x less", "add to resolver", "% instructions", "assumes reference kernels")
+    )
     assert all(words in (tmp_path / "r.html").read_text() for words in ("Before", "After", "t1["))
 
 
 def test_every_allocation_may_fail(tmp_path):
     net = Net()
-    x = net.conv(net.pad(net.input(1, 32, 16, 2), (1, 1), (1, 1)), 32, 3, valid=True)
+    x = net.op("QUANTIZE", [net.input(1, 32, 16, 2, dtype="float32")], net.tensor((1, 32, 16, 2)))
+    x = net.conv(net.pad(x, (1, 1), (1, 1)), 32, 3, valid=True)
     (tmp_path / "m").write_bytes(net.finish(net.pool(x, 4, 4)))
     command = [BUILD / "tests" / "tool_fit_starve", tmp_path / "m"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

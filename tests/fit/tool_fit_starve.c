@@ -13,6 +13,9 @@ static tsw_status fit_once(const tsw_file *file, counter *count, tsw_fit_options
     options.effort_percent = 1;
     tsw_status status = tsw_tflite_read(file->data, file->size, &allocator, &model, NULL);
     if (status == TSW_OK) status = tsw_fit_create(model, &options, &fit, NULL);
+    tsw_bytes header = {.allocator = allocator};
+    if (status == TSW_OK) status = tsw_fit_render(fit, "model.h", &header, NULL);
+    tsw_bytes_release(&header);
     tsw_fit_destroy(fit);
     tsw_tflite_destroy(model);
     return count->live ? TSW_ERR_STATE : status;
@@ -30,7 +33,8 @@ int main(int argc, char **argv) {
         fit_once(&file, &all, (tsw_fit_options){0}) ||
         fit_once(&file, &(counter){0}, (tsw_fit_options){.progress = cancel}) !=
             TSW_ERR_CANCELLED ||
-        fit_once(&file, &(counter){0}, (tsw_fit_options){.kernels = 3}) != TSW_ERR_ARGUMENT)
+        fit_once(&file, &(counter){0}, (tsw_fit_options){.kernels = 3}) != TSW_ERR_ARGUMENT ||
+        fit_once(&file, &(counter){0}, (tsw_fit_options){.target = 5}) != TSW_ERR_ARGUMENT)
         return 1;
     // The search in the middle repeats the same few allocations.
     for (long n = 1; n <= all.calls; n += n < 200 || n > all.calls - 250 ? 1 : 23) {

@@ -30,6 +30,23 @@ def unpack(data):
     return schema.ModelT.InitFromPackedBuf(data, 0)
 
 
+def operators(data):
+    """The kind, the input shapes, the output shape and the options of each operator."""
+    names = {code: name for name, code in vars(schema.BuiltinOperator).items()}
+    model = unpack(data)
+    for graph in model.subgraphs:
+        shapes = [() if x.shape is None else tuple(map(int, x.shape)) for x in graph.tensors]
+        for op in graph.operators:
+            code = model.operatorCodes[op.opcodeIndex]
+            kind = names[max(code.builtinCode, code.deprecatedBuiltinCode)]
+            outputs = [shapes[i] for i in op.outputs] or [None]
+            yield kind, [shapes[i] for i in op.inputs], outputs[0], op.builtinOptions
+
+
+def kinds(data):
+    return {kind for kind, *_ in operators(data)}
+
+
 def resource_count(data):
     """The interpreter must be told how many resource variables there are."""
     graph = schema.Model.GetRootAs(data, 0).Subgraphs(0)
@@ -43,15 +60,15 @@ def load(data, arena_bytes=ROOMY, resources=None):
     return _runtime.InterpreterWrapper(data, [], arena_bytes, resources, config, 0)
 
 
-def accepts(data, arena_bytes=ROOMY, resources=None):
-    """Whether AllocateTensors succeeds. It runs in a child, since kernels crash when it cannot."""
+def accepts(data, arena_bytes=ROOMY, resources=None, invokes=False):
+    """Whether AllocateTensors succeeds, and then Invoke. A child tries, since kernels may crash."""
     if (child := os.fork()) == 0:
         try:
             faulthandler.disable()
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-            load(data, arena_bytes, resources)
-            os._exit(0)
+            interpreter = load(data, arena_bytes, resources)
+            os._exit(interpreter.Invoke() if invokes else 0)
         finally:
             os._exit(1)
     return os.waitpid(child, 0)[1] == 0
@@ -109,17 +126,17 @@ def same_bits(a, b):
 def writers(data):
     """For each tensor of the main graph, the position of the operator that writes it."""
     graph = schema.Model.GetRootAs(data, 0).Subgraphs(0)
-    operators = enumerate(map(graph.Operators, range(graph.OperatorsLength())))
-    return {int(tensor): i for i, op in operators for tensor in op.OutputsAsNumpy()}
+    ops = enumerate(map(graph.Operators, range(graph.OperatorsLength())))
+    return {int(tensor): i for i, op in ops for tensor in op.OutputsAsNumpy()}
 
 
 def stopped_at(data, tensor, position):
     """The model cut off after an operator, with `tensor` as its output and its plan untouched."""
     table = schema.Model.GetRootAs(data, 0).Subgraphs(0)._tab
-    outputs, operators = (table.Vector(table.Offset(field)) for field in (8, 10))
+    outputs, ops = (table.Vector(table.Offset(field)) for field in (8, 10))
     patched = bytearray(data)
     struct.pack_into("<Ii", patched, outputs - 4, 1, tensor)
-    struct.pack_into("<I", patched, operators - 4, position + 1)
+    struct.pack_into("<I", patched, ops - 4, position + 1)
     return bytes(patched)
 
 
@@ -131,10 +148,9 @@ def stage_outputs(fitted):
         name = graph.Tensors(index).Name() or b""
         return name.startswith(b"t") and name.endswith(b"]")
 
-    operators = map(graph.Operators, range(graph.OperatorsLength()))
     return [
         op.Outputs(0)
-        for op in operators
+        for op in map(graph.Operators, range(graph.OperatorsLength()))
         if op.InputsLength() and op.OutputsLength()
         if is_strip(op.Inputs(0)) and not is_strip(op.Outputs(0))
     ]

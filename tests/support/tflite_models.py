@@ -14,6 +14,8 @@ TYPES = {
     "int16": schema.TensorType.INT16,
     "int32": schema.TensorType.INT32,
     "int64": schema.TensorType.INT64,
+    "uint8": schema.TensorType.UINT8,
+    "float16": schema.TensorType.FLOAT16,
     "bool": schema.TensorType.BOOL,
 }
 RELU6 = schema.ActivationFunctionType.RELU6
@@ -57,7 +59,7 @@ class Net:
     def tensor(self, shape, like=None, dtype=None, data=None, scales=None, axis=0):
         dtype = dtype or (like.dtype if like else self.dtype)
         scale, zero_point = (like.scale, like.zero_point) if like else (None, 0)
-        if not like and data is None and dtype in ("int8", "int16"):
+        if not like and data is None and dtype in ("int8", "uint8", "int16"):
             scale = self.rng.uniform(0.03, 0.05) / (1 if dtype == "int8" else 256)
             zero_point = int(self.rng.integers(-20, 20)) if dtype == "int8" else 0
         index = len(self.graph.tensors)
@@ -193,6 +195,47 @@ class Net:
         shape = [extent // count if i == axis else extent for i, extent in enumerate(x.shape)]
         outputs = [self.tensor(shape, x) for _ in range(count)]
         return self.op("SPLIT", [self.integers([axis]), x], outputs, "Split", numSplits=count)
+
+    def mean(self, x, *axes):
+        shape = [1 if i in axes else extent for i, extent in enumerate(x.shape)]
+        return self.op(
+            "MEAN", [x, self.integers(axes)], self.tensor(shape), "Reducer", keepDims=True
+        )
+
+    def transpose(self, x, *order):
+        output = self.tensor([x.shape[axis] for axis in order], x)
+        return self.op("TRANSPOSE", [x, self.integers(order)], output, "Transpose")
+
+    def subgraph(self, build, *likes):
+        """Returns the number of a subgraph whose outputs are `build(net, *inputs)`."""
+        inner = Net(self.dtype, len(self.model.subgraphs), self)
+        outputs = build(inner, *(inner.input(*like.shape, like=like) for like in likes))
+        inner.graph.outputs = [output.index for output in outputs]
+        return inner.number
+
+    def less(self, count, bound):
+        return self.op("LESS", [count, self.integers([bound])], self.tensor([1], dtype="bool"))
+
+    def loop(self, turns, body, *state):
+        """A WHILE. `body(net, count, *state)` gives the next state."""
+
+        def counted(inner, count, *rest):
+            results = body(inner, count, *rest)
+            more = inner.op("ADD", [count, inner.integers([1])], inner.tensor([1], count), "Add")
+            return [more, *results]
+
+        inputs = [self.integers([0]), *state]
+        condition = self.subgraph(lambda n, count, *_: [n.less(count, turns)], *inputs)
+        fields = {"condSubgraphIndex": condition}
+        fields["bodySubgraphIndex"] = self.subgraph(counted, *inputs)
+        outputs = [self.tensor(x.shape, x) for x in inputs]
+        return self.op("WHILE", inputs, outputs, "While", **fields)[1:]
+
+    def branch(self, condition, then, otherwise, x):
+        """An IF of one input and an output like it."""
+        fields = {"thenSubgraphIndex": self.subgraph(then, x)}
+        fields["elseSubgraphIndex"] = self.subgraph(otherwise, x)
+        return self.op("IF", [condition, x], self.tensor(x.shape, x), "If", **fields)
 
     def resize(self, x, scale=2, bilinear=False, **fields):
         size = [x.shape[1] * scale, x.shape[2] * scale]
@@ -363,27 +406,13 @@ def control_flow(dtype="float32"):
     """A loop of three turns whose body is an IF, beside a stage that is worth tiling."""
     net, x = small_stage(dtype)
 
-    def subgraph(build, *likes):
-        inner = Net(dtype, len(net.model.subgraphs), net)
-        outputs = build(inner, *(inner.input(*like.shape, like=like) for like in likes))
-        inner.graph.outputs = [output.index for output in outputs]
-        return inner.number
-
-    def less(inner, count, bound):
-        return inner.op("LESS", [count, inner.integers([bound])], inner.tensor([1], dtype="bool"))
-
     def body(inner, count, y):
-        first = subgraph(lambda n, z: [n.unary("RELU", n.conv(z, 2, 3))], y)
-        second = subgraph(lambda n, z: [n.binary("ADD", z, n.conv(z, 2))], y)
-        branches = {"thenSubgraphIndex": first, "elseSubgraphIndex": second}
-        z = inner.op("IF", [less(inner, count, 1), y], inner.tensor(y.shape), "If", **branches)
-        more = inner.op("ADD", [count, inner.integers([1])], inner.tensor([1], count), "Add")
-        return [more, inner.binary("SUB", z, y)]
+        z = inner.branch(
+            inner.less(count, 1),
+            lambda n, z: [n.unary("RELU", n.conv(z, 2, 3))],
+            lambda n, z: [n.binary("ADD", z, n.conv(z, 2))],
+            y,
+        )
+        return [inner.binary("SUB", z, y)]
 
-    start = net.integers([0])
-    loop = {"condSubgraphIndex": subgraph(lambda n, count, _: [less(n, count, 3)], start, x)}
-    loop["bodySubgraphIndex"] = subgraph(body, start, x)
-    outputs = [net.tensor([1], start), net.tensor(x.shape)]
-    return net.finish(
-        net.binary("ADD", x, net.op("WHILE", [start, x], outputs, "While", **loop)[1])
-    )
+    return net.finish(net.binary("ADD", x, *net.loop(3, body, x)))

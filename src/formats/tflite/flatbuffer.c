@@ -122,7 +122,7 @@ void tsw_fb_put_table(tsw_fb_writer *writer, uint32_t slot, tsw_fb_table *table)
 }
 
 uint32_t tsw_fb_put_vector(tsw_fb_writer *writer, uint32_t slot, uint32_t count, unsigned width) {
-    uint32_t start = reserve(writer, 4 + (size_t)count * width, width == 1 ? 16 : 4, 4);
+    uint32_t start = reserve(writer, 4 + (size_t)count * width, width == 1 ? 16 : width, 4);
     tsw_fb_store(writer, start, count, 4);
     tsw_fb_store(writer, slot, start - slot, 4);
     return start + 4;

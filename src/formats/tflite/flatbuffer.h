@@ -69,7 +69,7 @@ static inline void tsw_fb_unset(tsw_fb_table *table, unsigned field) {
 }
 
 // These append an object and make the offset at `slot` name it. A vector's items are zero; it
-// returns where they start, which is a multiple of 16 if `width` is 1.
+// returns where they start, which is a multiple of `width`, or of 16 if that is 1.
 void tsw_fb_put_table(tsw_fb_writer *writer, uint32_t slot, tsw_fb_table *table);
 uint32_t tsw_fb_put_vector(tsw_fb_writer *writer, uint32_t slot, uint32_t count, unsigned width);
 void tsw_fb_put_text(tsw_fb_writer *writer, uint32_t slot, const char *text);

@@ -15,7 +15,7 @@ typedef struct tfl_tensor {
     uint32_t scale_count;
     float scale;
     int64_t zero_point;
-    bool is_intermediate;
+    bool is_intermediate, is_sparse;
 } tfl_tensor;
 
 // Of a convolution or a pooling operator: rows first, then columns.
@@ -28,6 +28,9 @@ typedef struct tfl_op {
     int32_t code;
     uint32_t table, options; // Zero for an operator that is not in the file.
     bool edited;             // Its tensors or its padding are not those of `table`.
+    // The option of one that is not in the file: an axis, the number of a SPLIT_V's outputs, or a
+    // FULLY_CONNECTED's activation.
+    int32_t option;
     tfl_window window;
 } tfl_op;
 
@@ -63,14 +66,24 @@ static inline bool tfl_is_replaceable(const tsw_tflite *model, uint32_t value) {
            model->graph.values[value].kind != TSW_VALUE_VARIABLE;
 }
 
-// A model with other operators in its main subgraph, and an offline plan.
+// Where the tensor of a value in an edit comes from.
+typedef struct tfl_origin {
+    uint32_t source; // The model's value whose type and quantization it has, or TSW_NO_ID.
+    bool blank;      // It is a constant that stands for zeros.
+    // Any other constant without data is some channels of its source, from this one on, along the
+    // one axis on which their shapes differ.
+    int32_t first_channel;
+    bool redefined; // It is one of the model's values, with a new shape or source.
+} tfl_origin;
+
+// A model with other operators in its main subgraph.
 typedef struct tfl_edit {
-    // The model's values and then new ones, which are rows of one of them or int32 constants. The
-    // only new kinds of operator are SLICE, PAD and CONCATENATION of rows.
-    const tsw_graph *graph;
-    const tfl_op *ops;       // By operation.
-    const uint32_t *sources; // By value: the model's value whose type and quantization it has.
-    const int32_t *offsets;  // By value.
+    // The model's values and subgraphs, and then new ones. Each new subgraph gets a tensor of its
+    // own for every value that it mentions. For the new kinds of operator, see write_op.c.
+    tsw_graph graph;
+    const tfl_op *ops;         // By operation.
+    const tfl_origin *origins; // By value.
+    const int32_t *offsets;    // By value: the offline plan. NULL for a model without one.
 } tfl_edit;
 
 // Sets `out`, which must be empty. All that the edit leaves alone keeps its bytes and its number.

@@ -107,6 +107,29 @@ static void classify_slice(const tsw_tflite *model, const tfl_op *detail, tsw_op
     if (!file.bad) classify_box(model, op, begin, end);
 }
 
+// A GATHER of consecutive items along an axis is a slice.
+static void classify_gather(const tsw_tflite *model, const tfl_op *detail, tsw_op *op) {
+    enum { AXIS, BATCH_AXES, MOST_INDICES = 512 };
+    tsw_fb file = model->file;
+    const tsw_spec *spec = &model->graph.values[op->inputs.ids[0]].spec;
+    const tsw_spec *result = &model->graph.values[op->outputs.ids[0]].spec;
+    int64_t begin[TSW_MAX_RANK] = {0}, end[TSW_MAX_RANK], indices[MOST_INDICES];
+    int32_t axis = tsw_fb_int(&file, detail->options, AXIS);
+    if (axis < 0 || axis >= spec->rank || result->rank != spec->rank ||
+        tsw_fb_int(&file, detail->options, BATCH_AXES))
+        return;
+    int64_t count = result->dims[axis].extent;
+    if (count < 1 || count > MOST_INDICES ||
+        !tsw_tflite_integers(model, tfl_id(op->inputs, 1), (uint32_t)count, indices))
+        return;
+    for (int64_t i = 0; i < count; i++)
+        if (indices[i] != (int32_t)indices[i] || indices[i] != indices[0] + i) return;
+    for (int32_t i = 0; i < spec->rank; i++) end[i] = spec->dims[i].extent;
+    begin[axis] = indices[0];
+    end[axis] = indices[0] + count;
+    if (!file.bad) classify_box(model, op, begin, end);
+}
+
 void tsw_tflite_classify(const tsw_tflite *model, const tfl_op *detail, tsw_op *op) {
     tsw_fb file = model->file;
     uint32_t input = tfl_id(op->inputs, 0), output = tfl_id(op->outputs, 0);
@@ -120,6 +143,7 @@ void tsw_tflite_classify(const tsw_tflite *model, const tfl_op *detail, tsw_op *
         break;
     case TFL_SLICE:
     case TFL_STRIDED_SLICE: classify_slice(model, detail, op); break;
+    case TFL_GATHER: classify_gather(model, detail, op); break;
     case TFL_CONCATENATION: // Its options are the axis and a fused activation.
         if (!tsw_fb_scalar(&file, detail->options, 1, 1, 0) &&
             is_contiguous_cut(model, output, tsw_fb_int(&file, detail->options, 0), op->inputs))

@@ -53,6 +53,7 @@ static tsw_status read_tensor(reader *r, uint32_t table, uint32_t id) {
     for (uint32_t i = 0; i < shape.count; i++)
         value->spec.dims[i].extent = TSW_MAX(tsw_fb_int_at(fb, shape, i), TSW_ANY);
     tensor->table = table;
+    tensor->is_sparse = tsw_fb_field(fb, table, TFL_TENSOR_SPARSITY);
     if (tsw_spec_bytes(&value->spec, &tensor->bytes, NULL) != TSW_OK) tensor->bytes = 0;
 
     TSW_TRY(read_buffer(r, (uint32_t)tsw_fb_int(fb, table, TFL_TENSOR_BUFFER), value));
@@ -109,17 +110,19 @@ static tsw_status read_code(reader *r, uint32_t index, tfl_op *detail, tsw_op *o
     return op->type ? TSW_OK : tsw_no_memory(r->error);
 }
 
-// The options of all four start with the padding, the column stride and the row stride.
+// The options of all five start with the padding, the column stride and the row stride.
 static void read_window(reader *r, tfl_op *detail, const tsw_op *op) {
     tfl_window *window = &detail->window;
     uint32_t options = detail->options, filter = tfl_id(op->inputs, 1);
     bool pools = detail->code == TFL_MAX_POOL_2D || detail->code == TFL_AVERAGE_POOL_2D;
-    if (!pools && detail->code != TFL_CONV_2D && detail->code != TFL_DEPTHWISE_CONV_2D) return;
+    bool dilates = detail->code == TFL_CONV_2D || detail->code == TFL_DEPTHWISE_CONV_2D;
+    if (!pools && !dilates && detail->code != TFL_TRANSPOSE_CONV) return;
     window->valid = tsw_fb_scalar(r->fb, options, 0, 1, 0);
     for (unsigned axis = 0; axis < 2; axis++) {
         unsigned dilation = (detail->code == TFL_CONV_2D ? 5 : 6) - axis;
         window->stride[axis] = tsw_fb_int(r->fb, options, 2 - axis);
-        window->dilation[axis] = pools ? 1 : (int32_t)tsw_fb_scalar(r->fb, options, dilation, 4, 1);
+        window->dilation[axis] =
+            dilates ? (int32_t)tsw_fb_scalar(r->fb, options, dilation, 4, 1) : 1;
         if (pools)
             window->size[axis] = tsw_fb_int(r->fb, options, 4 - axis);
         else if (filter != TSW_NO_ID)
