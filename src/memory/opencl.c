@@ -10,10 +10,11 @@
 
 // clang-format off
 #define FUNCTIONS(X) \
-    X(GetPlatformIDs) X(GetDeviceIDs) X(GetDeviceInfo) X(CreateContext) X(ReleaseContext) \
-    X(CreateCommandQueue) X(RetainCommandQueue) X(ReleaseCommandQueue) X(GetCommandQueueInfo) \
-    X(CreateBuffer) X(CreateSubBuffer) X(ReleaseMemObject) X(EnqueueReadBuffer) \
-    X(EnqueueWriteBuffer) X(EnqueueCopyBuffer) X(EnqueueMapBuffer) X(EnqueueUnmapMemObject) X(Finish)
+    X(GetPlatformIDs) X(GetDeviceIDs) X(GetDeviceInfo) X(CreateContext) X(RetainContext) \
+    X(ReleaseContext) X(CreateCommandQueue) X(RetainCommandQueue) X(ReleaseCommandQueue) \
+    X(GetCommandQueueInfo) X(CreateBuffer) X(CreateSubBuffer) X(ReleaseMemObject) \
+    X(EnqueueReadBuffer) X(EnqueueWriteBuffer) X(EnqueueCopyBuffer) X(EnqueueMapBuffer) \
+    X(EnqueueUnmapMemObject) X(Finish)
 #define DECLARE(name) __typeof__(cl##name) *name; // NOLINT(bugprone-macro-parentheses)
 #define IMPORT(name) {"cl" #name, offsetof(loader, name)},
 typedef struct loader { FUNCTIONS(DECLARE) } loader;
@@ -23,7 +24,8 @@ static const tsw_import imports[] = {FUNCTIONS(IMPORT)};
 struct tsw_opencl {
     tsw_memory memory;
     loader cl;
-    cl_command_queue queue; // Keeps the context alive.
+    // It holds a reference to each. A queue need not keep its context usable by the program.
+    cl_command_queue queue;
     cl_context context;
     cl_device_id device;
 };
@@ -106,11 +108,9 @@ static tsw_status open_queue(tsw_opencl *self, int32_t index, tsw_error *error) 
         cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
                                               (cl_context_properties)platforms[i], 0};
         cl_int code;
-        cl_context context =
-            self->cl.CreateContext(properties, 1, &devices[wanted], NULL, NULL, &code);
+        self->context = self->cl.CreateContext(properties, 1, &devices[wanted], NULL, NULL, &code);
         TSW_TRY(checked(code, "create a context", error));
-        self->queue = self->cl.CreateCommandQueue(context, devices[wanted], 0, &code);
-        self->cl.ReleaseContext(context);
+        self->queue = self->cl.CreateCommandQueue(self->context, devices[wanted], 0, &code);
         return checked(code, "create a queue", error);
     }
     return TSW_FAIL(error, TSW_ERR_UNAVAILABLE, "there is no OpenCL device %d: found %u", index,
@@ -123,18 +123,23 @@ static tsw_status ask_queue(const tsw_opencl *self, cl_command_queue_info what, 
                    "describe the queue", error);
 }
 
+static tsw_status adopt_queue(tsw_opencl *self, cl_command_queue queue, tsw_error *error) {
+    TSW_TRY(checked(self->cl.RetainCommandQueue(queue), "retain the queue", error));
+    self->queue = queue;
+    cl_context context;
+    TSW_TRY(ask_queue(self, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, error));
+    TSW_TRY(checked(self->cl.RetainContext(context), "retain the context", error));
+    self->context = context;
+    return TSW_OK;
+}
+
 static tsw_status start(tsw_opencl *self, const tsw_opencl_options *options, tsw_error *error) {
     tsw_status status =
         tsw_library_load("libOpenCL.so.1", imports, TSW_LENGTH(imports), &self->cl, error);
     if (status) return TSW_FAIL_IN(error, status, "OpenCL is not installed");
-    if (options->queue) {
-        TSW_TRY(checked(self->cl.RetainCommandQueue(options->queue), "retain the queue", error));
-        self->queue = options->queue;
-    } else {
-        TSW_TRY(open_queue(self, options->device_index, error));
-    }
+    TSW_TRY(options->queue ? adopt_queue(self, options->queue, error)
+                           : open_queue(self, options->device_index, error));
     cl_command_queue_properties properties;
-    TSW_TRY(ask_queue(self, CL_QUEUE_CONTEXT, sizeof(cl_context), &self->context, error));
     TSW_TRY(ask_queue(self, CL_QUEUE_DEVICE, sizeof(cl_device_id), &self->device, error));
     TSW_TRY(ask_queue(self, CL_QUEUE_PROPERTIES, sizeof properties, &properties, error));
     if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
@@ -173,6 +178,7 @@ void tsw_opencl_destroy(tsw_opencl *opencl) {
         opencl->cl.Finish(opencl->queue);
         opencl->cl.ReleaseCommandQueue(opencl->queue);
     }
+    if (opencl->context) opencl->cl.ReleaseContext(opencl->context);
     tsw_free(&opencl->memory.allocator, opencl);
 }
 

@@ -67,6 +67,32 @@ TEST(takes_the_callers_queue_if_it_is_in_order) {
                  TSW_ERR_UNAVAILABLE, "no OpenCL device 99");
 }
 
+static cl_uint references(cl_context context) {
+    cl_uint count;
+    assert_int_equal(
+        clGetContextInfo(context, CL_CONTEXT_REFERENCE_COUNT, sizeof count, &count, NULL), 0);
+    return count;
+}
+
+TEST(holds_a_reference_to_its_context) {
+    tsw_opencl *own, *borrowed;
+    assert_ok(tsw_opencl_create(NULL, &own, &error));
+    cl_context context = tsw_opencl_context(own);
+    // Some drivers count each queue as a reference, so a context made here gives the measure.
+    cl_device_id device = tsw_opencl_device(own);
+    cl_context made = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    cl_command_queue queue = clCreateCommandQueue(made, device, 0, NULL);
+    cl_uint held = references(made);
+    assert_int_equal(references(context), held);
+    assert_ok(tsw_opencl_create(&(tsw_opencl_options){.queue = queue}, &borrowed, &error));
+    assert_int_equal(references(made), held + 1);
+    tsw_opencl_destroy(borrowed);
+    assert_int_equal(references(made), held);
+    assert_int_equal(clReleaseCommandQueue(queue), 0);
+    assert_int_equal(clReleaseContext(made), 0);
+    tsw_opencl_destroy(own);
+}
+
 TEST(crosses_dlpack_as_a_handle_and_an_offset) {
     tsw_opencl *opencl;
     tsw_tensor tensor, rows, back;
@@ -103,6 +129,7 @@ int main(void) {
         cmocka_unit_test(conforms),
         cmocka_unit_test(a_sub_buffer_is_just_its_span),
         cmocka_unit_test(takes_the_callers_queue_if_it_is_in_order),
+        cmocka_unit_test(holds_a_reference_to_its_context),
         cmocka_unit_test(crosses_dlpack_as_a_handle_and_an_offset),
         cmocka_unit_test(survives_failed_allocations),
     };
