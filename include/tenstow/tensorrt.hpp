@@ -56,12 +56,17 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
         for (size_t i = 0; i < ports_.size(); i++)
             if (tsw_status status = import(static_cast<int32_t>(i), ports_[i].tensor, error))
                 return status;
+        for (Port &port : ports_) {
+            port.aliased = aliased_input(port.tensor.spec.name);
+            has_aliases_ |= port.aliased != nullptr;
+        }
         for (const char *name : allocated) {
             Port *port = find(name);
             if (!port || port->tensor.spec.io != TSW_OUTPUT ||
                 port->tensor.device != TSW_DEVICE_CUDA)
                 return tsw_error_set(error, TSW_ERR_NOT_FOUND,
                                      "the engine has no output \"%s\" on the GPU", name);
+            if (port->aliased) return refuse_alias(*port, error);
             port->tensor.flags = TSW_ENGINE_OPTIONAL;
         }
         if (tsw_status status = check_formats(profile, error)) return status;
@@ -87,7 +92,9 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
     struct Port {
         tsw_engine_tensor tensor;
         bool bound, watched; // `watched`: TensorRT asks us for its memory, and tells us its shape.
+        const Port *aliased; // The input that this output must share its address with.
         tsw_span storage, grown;
+        tsw_span spare; // Where this run wrote a bound output whose buffer seemed too small.
         tsw_shape shape;
     };
 
@@ -99,6 +106,21 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
         for (Port &port : ports_)
             if (!std::strcmp(port.tensor.spec.name, name)) return &port;
         return nullptr;
+    }
+
+    // An operator such as KVCacheUpdate works in place. Older versions cannot say so.
+    const Port *aliased_input([[maybe_unused]] const char *output) {
+#if NV_TENSORRT_MAJOR * 100 + NV_TENSORRT_MINOR >= 1015
+        if (const char *input = context_.getEngine().getAliasedInputTensor(output))
+            return find(input);
+#endif
+        return nullptr;
+    }
+
+    static tsw_status refuse_alias(const Port &port, tsw_error *error) {
+        return tsw_error_set(error, TSW_ERR_MISMATCH,
+                             "output \"%s\" updates \"%s\" in place, so bind both to one buffer",
+                             port.tensor.spec.name, port.aliased->tensor.spec.name);
     }
 
     tsw_status import(int32_t index, tsw_engine_tensor &tensor, tsw_error *error) {
@@ -131,7 +153,7 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
     }
 
     // NULL would unbind, so a tensor without bytes gets an address that nothing reads.
-    void *address(const Port &port) {
+    void *address(const Port &port) const {
         if (port.storage.bytes) return tsw_span_address(port.storage);
         return port.tensor.device == TSW_DEVICE_CPU ? host_dummy_ : tsw_span_address(dummy_);
     }
@@ -151,6 +173,7 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
         tsw_span next = storage ? *storage : tsw_span{};
         me.outputs_checked_ &=
             port.bound == (storage != nullptr) && port.storage.bytes == next.bytes;
+        me.outputs_checked_ &= !me.has_aliases_;
         port.bound = storage != nullptr;
         port.storage = next;
         if (me.context_.setTensorAddress(port.tensor.spec.name,
@@ -182,18 +205,37 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
         return tsw_shape_fits(&port.shape, spec.dtype, port.storage.bytes, error);
     }
 
+    // Now that the shapes are known, an output that does fit goes to the caller's buffer.
+    tsw_status empty_spares(tsw_error *error) {
+        for (Port &port : ports_) {
+            if (!port.watched || !port.spare.bytes) continue;
+            const tsw_spec &spec = port.tensor.spec;
+            tsw_status status = tsw_shape_fits(&port.shape, spec.dtype, port.storage.bytes, error);
+            tsw_span written = port.spare;
+            if (!status) status = tsw_shape_bytes(&port.shape, spec.dtype, &written.bytes, error);
+            if (!status)
+                status = tsw_memory_copy_async(&memory_, port.storage, &memory_, written, error);
+            if (status) return tsw_error_prefix(error, status, "output \"%s\"", spec.name);
+        }
+        return TSW_OK;
+    }
+
     static tsw_status run(tsw_engine *engine, tsw_error *error) {
         TensorRtEngine &me = self(engine);
-        if (!me.outputs_checked_)
-            for (Port &port : me.ports_)
-                if (port.tensor.spec.io == TSW_OUTPUT)
-                    if (tsw_status status = me.check_output(port, error))
-                        return tsw_error_prefix(error, status, "output \"%s\"",
-                                                port.tensor.spec.name);
+        for (size_t i = 0; !me.outputs_checked_ && i < me.ports_.size(); i++) {
+            Port &port = me.ports_[i];
+            if (port.tensor.spec.io != TSW_OUTPUT) continue;
+            if (port.aliased && me.address(port) != me.address(*port.aliased))
+                return refuse_alias(port, error);
+            if (tsw_status status = me.check_output(port, error))
+                return tsw_error_prefix(error, status, "output \"%s\"", port.tensor.spec.name);
+        }
         // The values of shape tensors can change without any call to us.
         me.outputs_checked_ = !me.has_shape_inputs_;
         me.refusal_.status = TSW_OK;
-        if (me.context_.enqueueV3(me.stream_)) return TSW_OK;
+        me.used_spares_ = false;
+        if (me.context_.enqueueV3(me.stream_))
+            return me.used_spares_ ? me.empty_spares(error) : TSW_OK;
         if (me.refusal_.status)
             return tsw_error_set(error, me.refusal_.status, "%s", me.refusal_.message);
         return tsw_error_set(error, TSW_ERR_ENGINE,
@@ -209,11 +251,14 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
                                port.storage, error);
     }
 
+    // `bytes` may be more than the output needs, and is positive even when that has no elements.
+    // So a bound buffer that seems too small is neither replaced nor refused yet.
     void *reallocateOutputAsync(const char *name, void * /*current*/, uint64_t bytes,
                                 uint64_t alignment, cudaStream_t /*stream*/) noexcept override {
         Port &port = *find(name);
-        if (port.bound) { // The caller's buffer is never replaced.
-            if (bytes <= port.storage.bytes) return address(port);
+        port.spare = tsw_span{};
+        if (port.bound && bytes <= port.storage.bytes) return address(port);
+        if (port.tensor.device == TSW_DEVICE_CPU || port.aliased) {
             tsw_error_set(&refusal_, TSW_ERR_MISMATCH,
                           "output \"%s\" needs %llu bytes but its tensor holds %llu", name,
                           static_cast<unsigned long long>(bytes),
@@ -226,8 +271,10 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
                 return nullptr;
         }
         auto start = reinterpret_cast<uintptr_t>(tsw_span_address(port.grown));
-        port.storage = tsw_span_part(port.grown, alignment ? -start % alignment : 0, bytes);
-        return address(port);
+        tsw_span &given = port.bound ? port.spare : port.storage;
+        given = tsw_span_part(port.grown, alignment ? -start % alignment : 0, bytes);
+        used_spares_ |= port.bound;
+        return tsw_span_address(given);
     }
 
     void notifyShape(const char *name, const nvinfer1::Dims &dims) noexcept override {
@@ -245,7 +292,8 @@ class TensorRtEngine : public tsw_engine, private nvinfer1::IOutputAllocator {
     std::vector<Port> ports_;
     tsw_span dummy_{};
     tsw_error refusal_{}; // Why the output allocator last returned NULL.
-    bool outputs_checked_ = false, has_shape_inputs_ = false;
+    bool outputs_checked_ = false, has_shape_inputs_ = false, has_aliases_ = false,
+         used_spares_ = false;
 };
 
 // A context made with ExecutionContextAllocationStrategy::kUSER_MANAGED, and the turns

@@ -114,11 +114,42 @@ TEST(a_switch_of_profile_rebinds_and_changes_the_key) {
 }
 
 TEST(an_empty_tensor_gets_a_dummy_address) {
+    for (bool data_dependent : {false, true}) {
+        ICudaEngine network = doubler();
+        network.data_dependent = data_dependent;
+        Rig rig(network);
+        assert_null(rig.put("x", {2, {0, 4}}));
+        rig.put("y", {2, {0, 4}});
+        assert_ok(rig.step());
+    }
+}
+
+TEST(an_output_that_fits_arrives_though_tensorrt_asked_for_more) {
     ICudaEngine network = doubler();
+    network.data_dependent = true;
+    network.output_multiple = 512;
     Rig rig(network);
-    assert_null(rig.put("x", {2, {0, 4}}));
-    rig.put("y", {2, {0, 4}});
+    static_cast<float *>(rig.put("x", {2, {2, 4}}))[7] = 21;
+    auto *y = static_cast<float *>(rig.put("y", {2, {2, 4}}));
     assert_ok(rig.step());
+    assert_true(y[7] == 42);
+}
+
+TEST(an_output_that_updates_an_input_must_share_its_buffer) {
+    ICudaEngine network = doubler();
+    network.aliases = {{"y", "x"}};
+    Rig rig(network);
+    auto *x = static_cast<float *>(rig.put("x", {2, {1, 4}}));
+    rig.put("y", {2, {1, 4}});
+    assert_fails(rig.step(), TSW_ERR_MISMATCH, "output \"y\" updates \"x\" in place");
+    assert_ok(tsw_map_put(rig.map, "y", &rig.tensors[0], nullptr, &error));
+    x[0] = 3;
+    assert_ok(rig.step());
+    assert_true(x[0] == 6);
+    rig.put("x", {2, {1, 4}});
+    assert_fails(rig.step(), TSW_ERR_MISMATCH, "in place");
+    tenstow::TensorRtEngine other(rig.context, gpu(), nullptr);
+    assert_fails(other.open(&error, {"y"}), TSW_ERR_MISMATCH, "in place");
 }
 
 TEST(an_output_that_is_too_small_is_never_written) {
@@ -190,6 +221,8 @@ int main() {
         cmocka_unit_test(conforms),
         cmocka_unit_test(a_switch_of_profile_rebinds_and_changes_the_key),
         cmocka_unit_test(an_empty_tensor_gets_a_dummy_address),
+        cmocka_unit_test(an_output_that_fits_arrives_though_tensorrt_asked_for_more),
+        cmocka_unit_test(an_output_that_updates_an_input_must_share_its_buffer),
         cmocka_unit_test(an_output_that_is_too_small_is_never_written),
         cmocka_unit_test(shape_tensors_are_on_the_host_and_read_on_every_run),
         cmocka_unit_test(refuses_what_it_cannot_bind),

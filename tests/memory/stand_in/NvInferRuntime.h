@@ -11,6 +11,9 @@
 #include <string>
 #include <vector>
 
+#define NV_TENSORRT_MAJOR 11
+#define NV_TENSORRT_MINOR 1
+
 using cudaStream_t = struct Stream *;
 
 namespace nvinfer1 {
@@ -47,7 +50,9 @@ class ICudaEngine {
     std::vector<Tensor> tensors;
     std::vector<int64_t> profile_limits = {8}; // The most for any open dimension.
     int64_t scratch_bytes = 0;
-    bool data_dependent = false; // The outputs' shapes are known only while running.
+    std::map<std::string, std::string> aliases; // From an output to the input that it updates.
+    uint64_t output_multiple = 1; // An output allocator is asked for a positive multiple of this.
+    bool data_dependent = false;  // The outputs' shapes are known only while running.
     std::function<Dims(const IExecutionContext &)> output_shape;
     std::function<void(IExecutionContext &)> compute;
 
@@ -67,6 +72,9 @@ class ICudaEngine {
     TensorFormat getTensorFormat(const char *name, int32_t) const { return at(name).format; }
     bool isShapeInferenceIO(const char *name) const {
         return at(name).location == TensorLocation::kHOST;
+    }
+    const char *getAliasedInputTensor(const char *name) const {
+        return aliases.count(name) ? aliases.at(name).c_str() : nullptr;
     }
     int64_t getDeviceMemorySizeV2() const { return scratch_bytes; }
 };
@@ -148,12 +156,14 @@ class IExecutionContext {
         Dims dims = engine_.output_shape(*this);
         uint64_t bytes = 4;
         for (int32_t i = 0; i < dims.nbDims; i++) bytes *= dims.d[i];
+        uint64_t multiple = engine_.output_multiple;
+        uint64_t asked = std::max<uint64_t>((bytes + multiple - 1) / multiple, 1) * multiple;
         for (const ICudaEngine::Tensor &tensor : engine_.tensors) {
             if (tensor.mode == TensorIOMode::kINPUT) continue;
             void *&address = addresses[tensor.name];
             if (IOutputAllocator *allocator = allocators[tensor.name]) {
-                address = allocator->reallocateOutputAsync(
-                    tensor.name.c_str(), address, std::max<uint64_t>(bytes, 1), 1024, stream);
+                address = allocator->reallocateOutputAsync(tensor.name.c_str(), address, asked,
+                                                           1024, stream);
                 if (address) allocator->notifyShape(tensor.name.c_str(), dims);
             } else if (engine_.data_dependent) {
                 return false;
