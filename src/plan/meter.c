@@ -8,9 +8,13 @@
 enum { STEPS_BETWEEN_POLLS = 1 << 18 };
 
 uint64_t tsw_meter_clock(void) {
-#ifdef TSW_HOSTED
+#if defined(TSW_HOSTED) || defined(__wasi__)
     struct timespec now;
+#ifdef TSW_HOSTED
     if (clock_gettime(CLOCK_MONOTONIC, &now)) return 0;
+#else
+    if (!timespec_get(&now, TIME_UTC)) return 0; // WASI has no clock().
+#endif
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000 + 1;
 #else
     clock_t now = clock();

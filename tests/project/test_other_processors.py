@@ -1,4 +1,4 @@
-"""The core on Arm: its size for a Cortex-M4, and its tests under qemu-user."""
+"""The core elsewhere: its size on a Cortex-M4, its tests on Arm, and other C libraries."""
 
 import os
 import re
@@ -100,3 +100,32 @@ def test_the_cores_tests_pass(system_tool, tmp_path, target, qemu):
     )
     output = run("ctest", "--test-dir", tmp_path, "-j2", "--output-on-failure", "--no-tests=error")
     assert "100% tests passed" in output
+
+
+@pytest.mark.parametrize(
+    ("system", "compiler", "flags"),
+    [
+        ("Linux", "musl-gcc", []),
+        ("Windows", "x86_64-w64-mingw32-gcc", []),
+        ("Generic", "clang-19", ["--target=wasm32-wasi"]),
+    ],
+    ids=["musl", "mingw-w64", "wasi"],
+)
+def test_the_whole_core_links(system_tool, tmp_path, system, compiler, flags):
+    compiler = system_tool(compiler)
+    if flags:
+        system_tool("/usr/lib/wasm32-wasi/libc.a")
+    build(
+        tmp_path,
+        f"-DCMAKE_SYSTEM_NAME={system}",
+        f"-DCMAKE_C_COMPILER={compiler}",
+        f"-DCMAKE_C_FLAGS={' '.join(flags)}",
+        "-DCMAKE_BUILD_TYPE=Debug",
+        "-DTENSTOW_HOSTED=OFF",
+    )
+    main = tmp_path / "main.c"
+    main.write_text("int main(void) { return 0; }\n")
+    # Every object is kept, so that any call which the C library lacks is an error.
+    whole = ["-Wl,--whole-archive", tmp_path / "lib/libtenstow.a", "-Wl,--no-whole-archive"]
+    run(compiler, *flags, main, *whole, "-Wl,--no-gc-sections", "-lm", "-o", tmp_path / "all.exe")
+    assert b"tsw_plan_create" in (tmp_path / "all.exe").read_bytes()
