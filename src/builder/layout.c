@@ -31,7 +31,7 @@ tsw_status tsw_layout_copy(const tsw_tensor *to, tsw_layout to_layout, const tsw
     const int64_t *dims = permuted.shape.dims;
     int64_t channels = dims[to_layout == TSW_LAYOUT_NHWC ? 3 : 1];
     // A plain copy also reports every mismatch.
-    if (to_layout == from_layout || from->shape.rank != 4 || channels == 1 ||
+    if (to_layout == from_layout || to->read_only || from->shape.rank != 4 || channels == 1 ||
         tsw_tensor_element_count(from) == (uint64_t)dims[0] * (uint64_t)channels ||
         to->dtype != from->dtype || !tsw_shape_equal(&to->shape, &permuted.shape))
         return tsw_tensor_copy(to, &permuted, error);

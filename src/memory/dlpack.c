@@ -3,6 +3,7 @@
 #include <dlpack/dlpack.h>
 
 #include "base/alloc.h"
+#include "base/arith.h"
 #include "base/error.h"
 
 // DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED, which the 1.0 header lacks.
@@ -11,6 +12,7 @@ enum { FLAG_PADDED = 1 << 2 };
 typedef struct exported {
     DLManagedTensorVersioned managed;
     tsw_tensor tensor;
+    tsw_shape shape; // In DLPack's elements, which may have several lanes.
     int64_t strides[TSW_MAX_RANK];
     tsw_allocator allocator;
 } exported;
@@ -21,17 +23,24 @@ static void delete_exported(DLManagedTensorVersioned *managed) {
     tsw_free(&self->allocator, self);
 }
 
-// DLPack numbers neither the CPU nor pinned memory.
-static int32_t device_id(const tsw_memory *memory) {
-    return tsw_device_can_address(TSW_DEVICE_CPU, memory) ? 0 : memory->device_index;
+// Pinned memory goes as plain host memory, both ways. PyTorch says so of its own, and refuses
+// kDLCUDAHost.
+static DLDevice device_of(const tsw_memory *memory) {
+    if (tsw_device_can_address(TSW_DEVICE_CPU, memory)) return (DLDevice){kDLCPU, 0};
+    return (DLDevice){(DLDeviceType)memory->device, memory->device_index};
 }
 
 tsw_status tsw_tensor_to_dlpack(tsw_tensor *tensor, const tsw_allocator *allocator,
                                 DLManagedTensorVersioned **out_managed, tsw_error *error) {
     *out_managed = NULL;
-    if (tsw_tensor_is_empty(tensor)) return TSW_FAIL(error, TSW_ERR_STATE, "the tensor is empty");
-    exported made = {.tensor = *tensor, .allocator = tsw_allocator_keep(allocator)};
-    TSW_TRY(tsw_shape_strides(&tensor->shape, made.strides, error));
+    if (tsw_tensor_is_null(tensor)) return TSW_FAIL(error, TSW_ERR_STATE, "the tensor is empty");
+    exported made = {
+        .tensor = *tensor, .shape = tensor->shape, .allocator = tsw_allocator_keep(allocator)};
+    // PyTorch has 4-bit floats only in pairs.
+    int32_t last = tensor->shape.rank - 1;
+    bool paired = tensor->dtype == TSW_F4E2M1 && last >= 0 && made.shape.dims[last] % 2 == 0;
+    if (paired) made.shape.dims[last] /= 2;
+    TSW_TRY(tsw_shape_strides(&made.shape, made.strides, error));
     exported *self = TSW_NEW(allocator, exported, 1);
     if (!self) return tsw_no_memory(error);
     *self = made;
@@ -42,11 +51,14 @@ tsw_status tsw_tensor_to_dlpack(tsw_tensor *tensor, const tsw_allocator *allocat
         .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
         .manager_ctx = self,
         .deleter = delete_exported,
+        .flags = tensor->read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
         .dl_tensor = {.data = opaque ? tensor->storage.handle : tsw_span_address(tensor->storage),
-                      .device = {(DLDeviceType)tensor->memory->device, device_id(tensor->memory)},
+                      .device = device_of(tensor->memory),
                       .ndim = tensor->shape.rank,
-                      .dtype = {.code = (uint8_t)(type / 256), .bits = (uint8_t)type, .lanes = 1},
-                      .shape = self->tensor.shape.dims,
+                      .dtype = {.code = (uint8_t)(type / 256),
+                                .bits = (uint8_t)type,
+                                .lanes = paired ? 2 : 1},
+                      .shape = self->shape.dims,
                       .strides = self->strides,
                       .byte_offset = opaque ? tensor->storage.offset : 0}};
     if (tensor->owned) *tensor = (tsw_tensor){0};
@@ -65,34 +77,49 @@ static tsw_status check_dense(const DLTensor *source, const tsw_shape *shape, ts
     return TSW_OK;
 }
 
+static tsw_status check_device(DLDevice found, const tsw_memory *memory, tsw_error *error) {
+    DLDevice wanted = device_of(memory);
+    bool on_host = found.device_type == kDLCPU || found.device_type == kDLCUDAHost;
+    if (wanted.device_type == kDLCPU
+            ? on_host
+            : found.device_type == wanted.device_type && found.device_id == wanted.device_id)
+        return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_MISMATCH, "it is on %s device %d, but the memory is %s %d",
+                    tsw_device_name((tsw_device)found.device_type), found.device_id,
+                    tsw_device_name(memory->device), wanted.device_id);
+}
+
 static tsw_status import(const DLManagedTensorVersioned *managed, const tsw_memory *memory,
                          tsw_access access, tsw_tensor *out_view, tsw_error *error) {
     if (managed->version.major != DLPACK_MAJOR_VERSION)
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "its major version is %u, not %d",
                         managed->version.major, DLPACK_MAJOR_VERSION);
-    if (access & TSW_WRITE && managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY)
+    bool read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+    if (access & TSW_WRITE && read_only)
         return TSW_FAIL(error, TSW_ERR_MISMATCH, "it is read-only");
     const DLTensor *source = &managed->dl_tensor;
-    tsw_device device = (tsw_device)source->device.device_type;
-    bool as_plain_host = device == TSW_DEVICE_CUDA_PINNED && memory->device == TSW_DEVICE_CPU;
-    if ((device != memory->device && !as_plain_host) ||
-        (!tsw_device_can_address(TSW_DEVICE_CPU, memory) &&
-         source->device.device_id != memory->device_index))
-        return TSW_FAIL(error, TSW_ERR_MISMATCH, "it is on %s device %d, but the memory is %s %d",
-                        tsw_device_name(device), source->device.device_id,
-                        tsw_device_name(memory->device), device_id(memory));
+    TSW_TRY(check_device(source->device, memory, error));
     DLDataType type = source->dtype;
     tsw_dtype dtype = tsw_dtype_from_code(type.code * 256 + type.bits, TSW_DTYPE_DLPACK);
-    if (!dtype || type.lanes != 1 || (type.bits < 8 && managed->flags & FLAG_PADDED))
+    // Lanes that pack a small type into whole bytes are more elements along the last axis.
+    bool packed = type.bits < 8 && type.lanes && type.bits * type.lanes % 8 == 0;
+    if (!dtype || (type.lanes != 1 && !packed) || (type.bits < 8 && managed->flags & FLAG_PADDED))
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
                         "its type (code %u, %u bits, %u lanes) is unknown, a vector or padded",
                         type.code, type.bits, type.lanes);
     tsw_shape shape;
-    tsw_span storage = {source->data, source->byte_offset, 0};
+    uint64_t count;
     TSW_TRY(tsw_shape_init(&shape, source->shape, (size_t)source->ndim, error));
+    TSW_TRY(tsw_shape_volume(&shape, &count, error));
+    if (count) TSW_TRY(check_dense(source, &shape, error));
+    if (packed && !shape.rank) shape = TSW_SHAPE(1);
+    if (packed && !TSW_MUL(shape.dims[shape.rank - 1], type.lanes, &shape.dims[shape.rank - 1]))
+        return TSW_FAIL(error, TSW_ERR_LIMIT, "its last dimension has 2^63 elements or more");
+    tsw_span storage = {source->data, source->byte_offset, 0};
     TSW_TRY(tsw_shape_bytes(&shape, dtype, &storage.bytes, error));
-    if (storage.bytes) TSW_TRY(check_dense(source, &shape, error));
-    return tsw_tensor_view(out_view, NULL, dtype, shape, memory, storage, error);
+    TSW_TRY(tsw_tensor_view(out_view, NULL, dtype, shape, memory, storage, error));
+    out_view->read_only = read_only;
+    return TSW_OK;
 }
 
 tsw_status tsw_tensor_from_dlpack(const DLManagedTensorVersioned *managed, const tsw_memory *memory,

@@ -42,7 +42,7 @@ static void print_axis(const tsw_tensor *tensor, const char *data, int32_t axis,
 }
 
 tsw_status tsw_tensor_format(const tsw_tensor *tensor, tsw_bytes *out, tsw_error *error) {
-    if (tsw_tensor_is_empty(tensor)) {
+    if (tsw_tensor_is_null(tensor)) {
         tsw_bytes_puts(out, "empty tensor");
         return tsw_bytes_status(out, error);
     }

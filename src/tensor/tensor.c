@@ -14,7 +14,7 @@ tsw_status tsw_tensor_allocate(tsw_tensor *tensor, const char *name, tsw_dtype d
     tsw_status status = tsw_shape_bytes(&shape, dtype, &bytes, error);
     if (!status) status = tsw_memory_allocate(memory, bytes, &storage, error);
     if (status) return TSW_FAIL_IN(error, status, "cannot allocate \"%s\"", label(name));
-    *tensor = (tsw_tensor){name, memory, storage, shape, dtype, true};
+    *tensor = (tsw_tensor){name, memory, storage, shape, dtype, .owned = true};
     return TSW_OK;
 }
 
@@ -25,7 +25,8 @@ tsw_status tsw_tensor_view(tsw_tensor *tensor, const char *name, tsw_dtype dtype
                             ? TSW_FAIL(error, TSW_ERR_ARGUMENT, "its address is NULL")
                             : tsw_shape_fits(&shape, dtype, storage.bytes, error);
     if (status) return TSW_FAIL_IN(error, status, "cannot make the view \"%s\"", label(name));
-    *tensor = (tsw_tensor){name, memory ? memory : tsw_memory_cpu(), storage, shape, dtype, false};
+    *tensor = (tsw_tensor){name,          memory ? memory : tsw_memory_cpu(), storage, shape, dtype,
+                           .owned = false};
     return TSW_OK;
 }
 
@@ -95,15 +96,19 @@ tsw_status tsw_tensor_copy(const tsw_tensor *to, const tsw_tensor *from, tsw_err
                         label(from->name), tsw_dtype_name(from->dtype),
                         tsw_shape_format(&from->shape).text, label(to->name),
                         tsw_dtype_name(to->dtype), tsw_shape_format(&to->shape).text);
-    if (tsw_tensor_is_empty(from)) return TSW_OK;
+    if (to->read_only)
+        return TSW_FAIL(error, TSW_ERR_MISMATCH, "\"%s\" is read-only", label(to->name));
+    if (tsw_tensor_is_null(from)) return TSW_OK;
     return tsw_memory_copy(to->memory, to->storage, from->memory, tsw_tensor_span(from), error);
 }
 
-bool tsw_tensor_is_empty(const tsw_tensor *tensor) { return !tensor->memory; }
+bool tsw_tensor_is_null(const tsw_tensor *tensor) { return !tensor->memory; }
+
+bool tsw_tensor_is_empty(const tsw_tensor *tensor) { return tsw_tensor_is_null(tensor); }
 
 uint64_t tsw_tensor_element_count(const tsw_tensor *tensor) {
     uint64_t count = 0;
-    if (!tsw_tensor_is_empty(tensor)) (void)tsw_shape_volume(&tensor->shape, &count, NULL);
+    if (!tsw_tensor_is_null(tensor)) (void)tsw_shape_volume(&tensor->shape, &count, NULL);
     return count;
 }
 
@@ -127,7 +132,7 @@ void *tsw_tensor_data(const tsw_tensor *tensor, tsw_dtype dtype, tsw_error *erro
     static const uint64_t no_elements;
     const char *name = label(tensor->name);
     void *data = tensor->storage.bytes ? tsw_span_address(tensor->storage) : (void *)&no_elements;
-    if (tsw_tensor_is_empty(tensor))
+    if (tsw_tensor_is_null(tensor))
         tsw_error_set(error, TSW_ERR_STATE, "the tensor is empty");
     else if (tensor->dtype != dtype)
         tsw_error_set(error, TSW_ERR_MISMATCH, "\"%s\" holds %s, not %s", name,

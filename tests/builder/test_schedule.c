@@ -105,7 +105,7 @@ TEST(copies_only_what_cannot_migrate) {
 
 static const tsw_tensor *manager_at(void *context, uint32_t operand) {
     const tsw_tensor *tensor = (tsw_tensor *)context + operand;
-    return tsw_tensor_is_empty(tensor) ? NULL : tensor;
+    return tsw_tensor_is_null(tensor) ? NULL : tensor;
 }
 
 TEST(copies_into_and_out_of_a_view) {

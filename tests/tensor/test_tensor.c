@@ -40,7 +40,7 @@ TEST(host_memories_conform) {
 
 TEST(an_owner_reshapes_within_its_capacity_and_a_view_never) {
     tsw_tensor owner, moved = {0};
-    assert_true(tsw_tensor_is_empty(&moved) && tsw_tensor_element_count(&moved) == 0);
+    assert_true(tsw_tensor_is_null(&moved) && tsw_tensor_element_count(&moved) == 0);
     assert_ok(tsw_tensor_allocate(&owner, "kv", TSW_F16, TSW_SHAPE(4, 6), NULL, &error));
     void *data = tsw_tensor_data(&owner, TSW_F16, &error);
     assert_ok(tsw_tensor_reshape(&owner, TSW_SHAPE(2, 1, 5), &error));
@@ -55,7 +55,7 @@ TEST(an_owner_reshapes_within_its_capacity_and_a_view_never) {
     assert_ok(tsw_tensor_allocate(&moved, NULL, TSW_U8, TSW_SHAPE(9), NULL, &error));
     tsw_tensor_move(&moved, &owner);
     tsw_tensor_move(&moved, &moved);
-    assert_true(tsw_tensor_is_empty(&owner) && moved.owned);
+    assert_true(tsw_tensor_is_null(&owner) && moved.owned);
     assert_ptr_equal(tsw_tensor_data(&moved, TSW_F16, &error), data);
     assert_null(tsw_tensor_data(&moved, TSW_F32, &error));
     assert_string_equal(error.message, "\"kv\" holds float16, not float32");
@@ -75,7 +75,7 @@ TEST(views_are_checked) {
     assert_fails(tsw_tensor_wrap(&view, "v", TSW_I32, TSW_SHAPE(-1), data, &error),
                  TSW_ERR_ARGUMENT, "negative");
     assert_ok(tsw_tensor_wrap(&view, "v", TSW_I32, TSW_SHAPE(0, 3), NULL, &error));
-    assert_true(!tsw_tensor_is_empty(&view) && tsw_tensor_data(&view, TSW_I32, &error));
+    assert_true(!tsw_tensor_is_null(&view) && tsw_tensor_data(&view, TSW_I32, &error));
     assert_ok(tsw_tensor_wrap(&view, "v", TSW_I32, TSW_SHAPE(1), (char *)data + 1, &error));
     assert_null(tsw_tensor_data(&view, TSW_I32, &error));
 }
