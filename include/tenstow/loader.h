@@ -16,7 +16,7 @@ TSW_BEGIN_DECLS
 typedef struct tsw_load_request {
     const void *model; // In ONNX's format.
     size_t model_bytes;
-    // The main graph's initializers that `model` has as external data. Find them here by name:
+    // The initializers that `model` has as external data. Find them here by name:
     // their location is only a placeholder.
     const tsw_tensor *weights;
     uint32_t weight_count;

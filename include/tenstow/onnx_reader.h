@@ -35,6 +35,11 @@ TSW_API const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *onnx);
 TSW_API tsw_status tsw_onnx_registry(const tsw_onnx *onnx, tsw_registry **out_registry,
                                      tsw_error *error);
 
+// What the model says that an axis of the main graph's input number `index` is for, such as
+// "DATA_BATCH". The text has no NUL after it, and a `*out_length` of zero if there is none.
+TSW_API const char *tsw_onnx_denotation(const tsw_onnx *onnx, uint32_t index, uint32_t axis,
+                                        size_t *out_length);
+
 // The graph, with each subgraph's nodes in an order in which they can run. A node's subgraphs are
 // its graph attributes in file order, or the body of the local function that it calls; calls may
 // be recursive. Initializers and the outputs of Constant nodes are TSW_VALUE_CONSTANT.

@@ -40,7 +40,8 @@ from tenstow._errors import (ArgumentError, CancelledError, EngineError, Error, 
                              FormatError, InvalidPlanError, NoFitError, StateError,
                              UnavailableError, UnsupportedError)
 from tenstow._progress import ProgressLine
-from tenstow._types import CacheEntry, GenerateStats, MicroNeeds, RunnerStats, Spec, WeightStats
+from tenstow._types import (CacheEntry, DeclaredAxis, GenerateStats, MicroNeeds, RunnerStats, Spec,
+                            WeightStats)
 
 include "calls.pxi"
 include "arrays.pxi"

@@ -4,14 +4,11 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from c cimport *
 
 cdef extern from "tenstow/onnx.h" nogil:
-    enum:
-        TSW_VALUE_CONSTANT
     ctypedef struct tsw_ids:
         const uint32_t *ids
         uint32_t count
     ctypedef struct tsw_value:
         tsw_spec spec
-        uint32_t kind
     ctypedef struct tsw_subgraph:
         tsw_ids inputs
     ctypedef struct tsw_graph:
@@ -26,7 +23,7 @@ cdef extern from "tenstow/onnx.h" nogil:
     void tsw_onnx_destroy(tsw_onnx *)
     const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *)
     const tsw_graph *tsw_onnx_graph(const tsw_onnx *)
-    uint32_t tsw_onnx_producer(const tsw_onnx *, uint32_t)
+    const char *tsw_onnx_denotation(const tsw_onnx *, uint32_t, uint32_t, size_t *)
 
 cdef extern from "tenstow/model.h" nogil:
     ctypedef struct tsw_cache_entry:

@@ -1,5 +1,12 @@
 # Opening and preparing models, and the cache.
 
+cdef extern from "<fenv.h>" nogil:
+    ctypedef struct fenv_t:
+        pass
+    int fegetenv(fenv_t *)
+    int fesetenv(const fenv_t *)
+
+
 @cython.final
 @cython.internal
 cdef class Opening:
@@ -19,10 +26,12 @@ cdef class Opening:
         options.weight_budget_bytes = c_size("weight_budget", given.weight_budget)
         options.progress, options.context = show_progress, <void *>self
         options.copy_weights, options.last_logits = given.copy_weights, given.generates
-        if isinstance(given.state, bool):
+        if isinstance(given.state, (bool, numpy.bool_)):
             options.keep_state = given.state
-        elif given.state is not None:
+        elif hasattr(given.state, "items"):
             options.state = self.pairs(given.state)
+        elif given.state is not None:
+            raise TypeError(f"state must be True or a map of output to input, not {given.state!r}")
         options.keep_state |= <bint>given.generates
 
     cdef const char **pairs(self, mapping) except NULL:
@@ -52,11 +61,15 @@ cdef tsw_model *open_model(source, options) except NULL:
     cdef bytes given = bytes(source) if is_bytes else c_path(source)
     cdef const char *data = given
     cdef size_t size = len(given)
+    cdef fenv_t callers
     with nogil:
+        # Whether this thread flushes denormal numbers is for the onnxruntime package to say.
+        fegetenv(&callers)
         if is_bytes:
             status = tsw_model_open_bytes(data, size, &opening.options, &model, &error)
         else:
             status = tsw_model_open(data, &opening.options, &model, &error)
+        fesetenv(&callers)
     try:
         opening.check(status, &error)
     except BaseException:
@@ -78,8 +91,11 @@ def prepare(path, options):
     cdef Opening opening = Opening(options)
     cdef const char *name = opening.keep.text(c_path(path))
     memset(&entries, 0, sizeof(entries))
+    cdef fenv_t callers
     with nogil:
+        fegetenv(&callers)
         status = tsw_model_prepare(name, &opening.options, &entries, &error)
+        fesetenv(&callers)
     try:
         opening.check(status, &error)
         paths = entries.data[:entries.size] if entries.size else b""
@@ -125,8 +141,10 @@ def clear_cache():
 
 
 def names_in_model(source):
-    """The names of a model's constants and of its inputs' dimensions, and whether it has external
-    data."""
+    """The names of a model's values, a DeclaredAxis for each axis of its inputs, and whether it has
+    external data."""
+    cdef size_t length
+    cdef const char *denotation
     cdef tsw_error error
     cdef tsw_file file
     cdef tsw_onnx *onnx = NULL
@@ -140,16 +158,16 @@ def names_in_model(source):
             check(tsw_file_open(&file, c_path(source), NULL, &error), &error)
             check(tsw_onnx_read(file.data, file.size, NULL, &onnx, &error), &error)
         graph = tsw_onnx_graph(onnx)
-        # An input with a default may be replaced too.
-        constants = {<bytes>graph.values[id].spec.name for id in range(graph.value_count)
-                     if tsw_onnx_producer(onnx, id) == TSW_NO_ID
-                     or graph.values[id].kind == TSW_VALUE_CONSTANT}
-        dimensions = set()
+        values = {<bytes>graph.values[id].spec.name for id in range(graph.value_count)}
+        axes = []
         for i in range(graph.subgraphs.inputs.count):
             spec = &graph.values[graph.subgraphs.inputs.ids[i]].spec
-            dimensions.update([<bytes>spec.dims[axis].expression for axis in range(spec.rank)
-                               if spec.dims[axis].expression])
-        return sorted(constants), sorted(dimensions), tsw_onnx_get_info(onnx).external_bytes > 0
+            for axis in range(spec.rank):
+                denotation = tsw_onnx_denotation(onnx, i, axis, &length)
+                axes.append(DeclaredAxis(text_of(spec.name), axis,
+                                         text_of(spec.dims[axis].expression) or "",
+                                         denotation[:length].decode("utf-8", "surrogateescape")))
+        return sorted(values), axes, tsw_onnx_get_info(onnx).external_bytes > 0
     finally:
         tsw_onnx_destroy(onnx)
         tsw_file_close(&file)

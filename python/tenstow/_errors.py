@@ -16,7 +16,7 @@ class FormatError(Error, ValueError):
 
 
 class FileError(Error, OSError):
-    """A file cannot be read or written, or changed while it was in use."""
+    """A file cannot be read or written, or changed while it was being opened."""
 
 
 class NoFitError(Error):

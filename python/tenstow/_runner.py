@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tenstow import _core
 from tenstow._errors import UnsupportedError
-from tenstow._session_options import CPU, settings_of
+from tenstow._session_options import CPU, fixed_axes, settings_of
 from tenstow._types import Dim, ModelOptions, Path, Size, Spec
 
 
@@ -63,19 +63,22 @@ class Runner(_core.Runner):
         check_providers(providers or (), provider_options or ())
         if threads is None and sess_options is not None:
             threads = sess_options.intra_op_num_threads or None
-        self._settings = settings_of(sess_options, path_or_bytes)
-        options = ModelOptions(self._settings, threads, state, weight_budget, copy_weights)
+        settings = settings_of(sess_options, path_or_bytes)
+        options = ModelOptions(settings, threads, state, weight_budget, copy_weights)
         self._open(path_or_bytes, options, split, budget, share_arena)
+        self._fixed = fixed_axes(settings, path_or_bytes)
 
     def get_inputs(self) -> list[NodeArg]:
-        inputs = [node_arg(spec) for spec in self._inputs]
-        for shape in (item.shape for item in inputs):
-            fixed = (self._settings.get(f"dimension.{dim}") for dim in shape)
-            shape[:] = [dim if n is None else int(n) for dim, n in zip(shape, fixed, strict=True)]
-        return inputs
+        inputs = {spec.name: node_arg(spec) for spec in self._inputs}
+        for axis, extent in self._fixed.items():
+            if axis.input in inputs:
+                inputs[axis.input].shape[axis.axis] = extent
+        return list(inputs.values())
 
     def get_outputs(self) -> list[NodeArg]:
-        return [node_arg(spec) for spec in self._outputs]
+        named: dict[Dim, Dim] = {axis.name: extent for axis, extent in self._fixed.items()}
+        outputs = [node_arg(spec) for spec in self._outputs]
+        return [item._replace(shape=[named.get(n, n) for n in item.shape]) for item in outputs]
 
     def get_providers(self) -> list[str]:
         return [CPU]

@@ -7,13 +7,13 @@ it makes of that shows which dimensions are fixed and which initializers are rep
 
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenstow import _core
 from tenstow._config_keys import CONFIG_KEYS
 from tenstow._errors import ArgumentError, FileError, FormatError, UnsupportedError
-from tenstow._types import Path
+from tenstow._types import DeclaredAxis, Path
 
 CPU = "CPUExecutionProvider"
 # Other attributes concern logging, or the memory that the runner now manages.
@@ -24,16 +24,6 @@ FIXED_ATTRIBUTES = (
     "enable_mem_reuse",
     "enable_profiling",
     "optimized_model_filepath",
-)
-# Those that ONNX defines.
-DENOTATIONS = (
-    "DATA_BATCH",
-    "DATA_CHANNEL",
-    "DATA_TIME",
-    "DATA_FEATURE",
-    "FILTER_IN_CHANNEL",
-    "FILTER_OUT_CHANNEL",
-    "FILTER_SPATIAL",
 )
 MARK = struct.pack("<f", 7.0657e-23)  # A value that nobody would replace a weight with.
 FLOAT = 1
@@ -68,12 +58,24 @@ def settings_of(options: Any, source: Path | bytes) -> dict[str, str]:
     if not isinstance(source, bytes) and os.path.exists(source) and not os.path.isfile(source):
         raise UnsupportedError("sess_options need a model in a regular file, or its bytes")
     try:
-        constants, dimensions, has_files = _core.names_in_model(source)
+        values, axes, has_files = _core.names_in_model(source)
     except (FileError, FormatError):
         return settings  # Opening it gives the better message.
     if has_files:
         check_no_files_in_memory(options)
-    return settings | probe(options, constants, dimensions)
+    return settings | probe(options, values, axes)
+
+
+def fixed_axes(settings: Mapping[str, str], source: Path | bytes) -> dict[DeclaredAxis, int]:
+    """The inputs' axes whose extents `settings` fix."""
+    if not any(key.startswith(("dimension.", "denotation.")) for key in settings):
+        return {}
+    return {
+        axis: int(settings[key])
+        for axis in _core.names_in_model(source)[1]
+        for key in (f"dimension.{axis.name}", f"denotation.{axis.denotation}")
+        if key in settings
+    }
 
 
 def config_entries(options: Any) -> dict[str, str]:
@@ -93,18 +95,22 @@ def load(model: Path | bytes, options: Any, what: str) -> Any:
         return onnxruntime.InferenceSession(model, options, [CPU], enable_fallback=0)
     except Exception as cause:  # Its exceptions have no common base.
         raise UnsupportedError(
-            f"sess_options has {what}, which a Runner cannot apply, or is not valid: {cause}"
+            f"sess_options is not valid, or has {what}, which a Runner cannot apply: {cause}"
         ) from None
 
 
-def probe(options: Any, constants: Sequence[bytes], dimensions: Sequence[bytes]) -> dict[str, str]:
+def probe(options: Any, values: Sequence[bytes], axes: Sequence[DeclaredAxis]) -> dict[str, str]:
     """Refuses replaced initializers, and returns the fixed dimensions as settings."""
-    keys = [f"dimension.{os.fsdecode(name)}" for name in dimensions]
-    keys += [f"denotation.{name}" for name in DENOTATIONS]
-    dims = [field(2, name) for name in dimensions] + [field(3, n.encode()) for n in DENOTATIONS]
-    # One input has all of the dimensions, and each initializer is an output.
+    names = sorted({axis.name for axis in axes} - {""})
+    denotations = sorted({axis.denotation for axis in axes} - {""})
+    keys = [f"dimension.{name}" for name in names] + [f"denotation.{d}" for d in denotations]
+    dims = [field(2, os.fsencode(n)) for n in names] + [
+        field(3, os.fsencode(d)) for d in denotations
+    ]
+    # One input has all of the dimensions. Each value is an initializer, since folding may make it
+    # one, and an output.
     parts = [field(11, value_info(SHAPED.encode(), dims))]
-    for name in (MARKED.encode(), *filter(None, constants)):
+    for name in (MARKED.encode(), *filter(None, values)):
         parts += [field(5, tensor(name, field(9, MARK))), field(12, value_info(name, None))]
     session = load(model_of(b"".join(parts)), options, "initializers")
     binding = session.io_binding()  # Unlike `run`, it lets the input be left out.

@@ -40,6 +40,15 @@ class ModelOptions(NamedTuple):
     generates: bool = False
 
 
+class DeclaredAxis(NamedTuple):
+    """An axis of a model's input. The two texts may be empty."""
+
+    input: str
+    axis: int
+    name: str
+    denotation: str
+
+
 class WeightStats(NamedTuple):
     private_bytes: int  # In this process's own memory.
     shared_bytes: int  # Mapped from the cache, so that all processes hold them once.

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/arith.h"
@@ -13,12 +14,11 @@ enum {
     HEADER_BYTES = 64,
     LARGE_BYTES = 64 << 10,
     MAX_SPARES = 128,
-    // Blocks with gaps between them are a mapping each, and a process may have about 65,000. Past
-    // this many, in all pools, blocks come from malloc.
-    MAX_PAGED_BLOCKS = 4096,
+    // Each gap between blocks costs a mapping, and a process may have about 65,000. So a pool with
+    // this many blocks empties the pages that it is done with, and unmaps only long runs of them.
+    CROWDED_BLOCKS = 512,
+    LONG_RUN_BYTES = 4 << 20,
 };
-
-static atomic_uint paged_blocks;
 
 typedef struct header {
     tsw_pool *pool;
@@ -40,6 +40,9 @@ struct tsw_pool {
     size_t users; // The blocks in use, and the owner until it closes the pool.
     bool closed;
     size_t live_bytes, spare_bytes, peak_bytes; // Of pages.
+    size_t paged_blocks;
+    TSW_ARRAY(pages) emptied;
+    size_t next_joining; // The count of `emptied` at which they are next joined.
     uint32_t spare_count;
     pages spares[MAX_SPARES]; // No two are adjacent.
 };
@@ -55,6 +58,38 @@ static pages take_spare(tsw_pool *pool, uint32_t index, size_t bytes) {
     return taken;
 }
 
+static int by_start(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)((const pages *)left)->start,
+              b = (uintptr_t)((const pages *)right)->start;
+    return (a > b) - (a < b);
+}
+
+// Joins the emptied pages that are neighbours, and unmaps the runs of at least `least_bytes`.
+static void unmap_emptied(tsw_pool *pool, size_t least_bytes) {
+    pages *all = pool->emptied.items;
+    size_t count = pool->emptied.count, kept = 0;
+    if (count) qsort(all, count, sizeof *all, by_start);
+    for (size_t i = 0; i < count;) {
+        pages run = all[i++];
+        while (i < count && all[i].start == run.start + run.bytes) run.bytes += all[i++].bytes;
+        if (run.bytes < least_bytes)
+            all[kept++] = run;
+        else
+            tsw_pages_release(run.start, run.bytes);
+    }
+    pool->emptied.count = kept;
+    pool->next_joining = 2 * kept + CROWDED_BLOCKS;
+}
+
+static void give_back(tsw_pool *pool, pages idle) {
+    if (pool->paged_blocks < CROWDED_BLOCKS || !TSW_PUSH(NULL, pool->emptied, idle)) {
+        tsw_pages_release(idle.start, idle.bytes);
+        return;
+    }
+    tsw_pages_discard(idle.start, idle.bytes);
+    if (pool->emptied.count >= pool->next_joining) unmap_emptied(pool, LONG_RUN_BYTES);
+}
+
 static void add_spare(tsw_pool *pool, pages freed) {
     for (uint32_t i = pool->spare_count; i-- > 0;) {
         pages other = pool->spares[i];
@@ -64,7 +99,7 @@ static void add_spare(tsw_pool *pool, pages freed) {
         freed = (pages){TSW_MIN(freed.start, other.start), freed.bytes + other.bytes};
     }
     if (pool->spare_count == MAX_SPARES) {
-        tsw_pages_release(freed.start, freed.bytes);
+        give_back(pool, freed);
         return;
     }
     pool->spares[pool->spare_count++] = freed;
@@ -85,7 +120,7 @@ static void shed_spares(tsw_pool *pool, uint64_t kept_bytes) {
     while (pool->spare_bytes > kept_bytes) {
         size_t excess = (size_t)tsw_round_up(pool->spare_bytes - kept_bytes, pool->page_bytes);
         pages shed = take_spare(pool, best_spare(pool, 0), excess);
-        tsw_pages_release(shed.start, shed.bytes);
+        give_back(pool, shed);
     }
 }
 
@@ -106,11 +141,15 @@ static char *take_pages(tsw_pool *pool, size_t bytes) {
     pages taken = pool->spare_count ? take_spare(pool, best_spare(pool, bytes), bytes) : (pages){0};
     size_t peak = TSW_MAX(pool->peak_bytes, pool->live_bytes + bytes);
     shed_spares(pool, peak - pool->live_bytes - bytes);
+    if (taken.bytes && taken.bytes < bytes && pool->paged_blocks >= CROWDED_BLOCKS) {
+        give_back(pool, taken); // To move it would leave a gap.
+        taken = (pages){0};
+    }
     char *start = taken.bytes == bytes ? taken.start : grow(taken, bytes);
     if (!start) return NULL;
     pool->live_bytes += bytes;
     pool->peak_bytes = peak;
-    atomic_fetch_add_explicit(&paged_blocks, 1, memory_order_relaxed);
+    pool->paged_blocks++;
     return start;
 }
 
@@ -118,8 +157,7 @@ void *tsw_pool_allocate(tsw_pool *pool, uint64_t bytes) {
     if (bytes > PTRDIFF_MAX / 2) return NULL;
     const tsw_allocator *allocator = &pool->memory.allocator;
     size_t alignment = (size_t)pool->memory.alignment, total = (size_t)bytes + 2 * alignment;
-    bool paged = bytes >= LARGE_BYTES && !allocator->reallocate &&
-                 atomic_load_explicit(&paged_blocks, memory_order_relaxed) < MAX_PAGED_BLOCKS;
+    bool paged = bytes >= LARGE_BYTES && !allocator->reallocate;
     size_t mapped_bytes = paged ? (size_t)tsw_round_up(total, pool->page_bytes) : 0;
     tsw_lock_take(&pool->lock);
     char *start = paged ? take_pages(pool, mapped_bytes)
@@ -140,6 +178,7 @@ static void drop_user(tsw_pool *pool) {
     bool last = --pool->users == 0;
     tsw_lock_drop(&pool->lock);
     if (!last) return;
+    tsw_free(NULL, pool->emptied.items);
     tsw_free(&pool->memory.allocator, pool);
 }
 
@@ -159,7 +198,7 @@ void tsw_block_release(void *block) {
     tsw_lock_take(&pool->lock);
     if (held.bytes) {
         pool->live_bytes -= held.bytes;
-        atomic_fetch_sub_explicit(&paged_blocks, 1, memory_order_relaxed);
+        if (--pool->paged_blocks < CROWDED_BLOCKS && pool->emptied.count) unmap_emptied(pool, 0);
         add_spare(pool, held);
     } else {
         tsw_free(&pool->memory.allocator, held.start);

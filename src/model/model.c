@@ -25,7 +25,7 @@ static tsw_status list_outputs(tsw_model *self, const tsw_graph *graph, tsw_erro
 }
 
 // Whatever can be refused from the graph alone is refused before the slow part, loading.
-static tsw_status load(tsw_model *self, tsw_source *source, const tsw_model_options *options,
+static tsw_status load(tsw_model *self, tsw_model_source *source, const tsw_model_options *options,
                        bool must_share, tsw_error *error) {
     if (options->loader && options->library)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "a library was given as well as a loader");
@@ -34,6 +34,11 @@ static tsw_status load(tsw_model *self, tsw_source *source, const tsw_model_opti
     if (options->keep_state || (options->state && *options->state))
         TSW_TRY(tsw_pairs_find(self->registry, source->onnx, options->state, options->keep_state,
                                &self->allocator, &self->pairs, error));
+    // A decoder needs no cache, and preparing only asks whether there is one.
+    if (options->keep_state && !self->pairs.count && !options->last_logits && !must_share)
+        return TSW_FAIL(error, TSW_ERR_NOT_FOUND,
+                        "there is no state to keep: no output and input have the usual names, such "
+                        "as present_0 and past_0; name the pairs instead");
     bool has_logits = tsw_role_find(self->registry, TSW_ROLE_LOGITS) != TSW_NO_ID;
     tsw_load_options how = {
         .loader = options->loader,
@@ -53,8 +58,8 @@ static tsw_status load(tsw_model *self, tsw_source *source, const tsw_model_opti
 }
 
 // Closes `source`.
-static tsw_status create(tsw_source *source, const tsw_model_options *options, bool must_share,
-                         tsw_model **out_model, tsw_error *error) {
+static tsw_status create(tsw_model_source *source, const tsw_model_options *options,
+                         bool must_share, tsw_model **out_model, tsw_error *error) {
     tsw_model *self = TSW_NEW(options->allocator, tsw_model, 1);
     if (self) {
         self->allocator = tsw_allocator_keep(options->allocator);
@@ -77,7 +82,7 @@ static tsw_status open_file(const char *path, const tsw_model_options *options, 
                             tsw_model **out_model, tsw_error *error) {
     *out_model = NULL;
     tsw_model_options given;
-    tsw_source source;
+    tsw_model_source source;
     TSW_TRY(TSW_OPTIONS_READ(&given, last_logits, options, error));
     TSW_TRY(tsw_source_open(&source, path, given.allocator, error));
     return create(&source, &given, must_share, out_model, error);
@@ -94,7 +99,7 @@ tsw_status tsw_model_open_bytes(const void *data, size_t size, const tsw_model_o
                                 tsw_model **out_model, tsw_error *error) {
     *out_model = NULL;
     tsw_model_options given;
-    tsw_source source;
+    tsw_model_source source;
     TSW_TRY(TSW_OPTIONS_READ(&given, last_logits, options, error));
     TSW_TRY(tsw_source_borrow(&source, data, size, given.allocator, error));
     return create(&source, &given, false, out_model, error);

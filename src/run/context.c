@@ -127,11 +127,9 @@ tsw_status tsw_context_check_inputs(const tsw_context *context, tsw_error *error
 
 tsw_status tsw_context_bind(tsw_context *context, tsw_error *error) {
     context->map_is_current = false;
-    context->bound_bytes = 0;
     TSW_TRY(tsw_context_check_inputs(context, error));
     for (uint32_t id = 0; id < context->port_count; id++) {
         const tsw_tensor *tensor = &context->tensors[id];
-        if (context->watch.keep_going) context->bound_bytes += tsw_tensor_bytes(tensor);
         if (!tsw_tensor_same_view(tensor, tsw_map_get(context->map, id)))
             tsw_map_set(context->map, id, tensor);
     }
@@ -140,9 +138,12 @@ tsw_status tsw_context_bind(tsw_context *context, tsw_error *error) {
 
 tsw_status tsw_context_run_engine(tsw_context *context, tsw_error *error) {
     tsw_engine *engine = context->engine;
+    tsw_run_size size = {0};
+    for (uint32_t id = 0; context->watch.keep_going && id < context->port_count; id++)
+        if (context->ports[id].is_input) tsw_run_size_add(&size, &context->tensors[id]);
     engine->ops->reset(engine);
     TSW_TRY(tsw_arena_begin(context->arena, error));
-    tsw_status status = tsw_watch_run(&context->watch, context->bound_bytes, error);
+    tsw_status status = tsw_watch_run(&context->watch, size, error);
     tsw_arena_end(context->arena, status == TSW_OK, &context->stats);
     TSW_TRY(status);
 

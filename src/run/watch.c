@@ -1,5 +1,7 @@
 #include "run/watch.h"
 
+#include <math.h>
+
 #include "base/arith.h"
 #include "base/error.h"
 #include "system/clock.h"
@@ -8,6 +10,15 @@
 static const double QUESTION_SECONDS = 0.05, SHORT_SECONDS = 0.1;
 
 static double now(void) { return tsw_clock_seconds(CLOCK_MONOTONIC_COARSE); }
+
+void tsw_run_size_add(tsw_run_size *size, const tsw_tensor *input) {
+    uint64_t count = tsw_tensor_element_count(input);
+    size->bytes += (double)count * tsw_dtype_bits(input->dtype) / 8;
+    for (uint64_t i = 0; count <= TSW_MAX_RANK && i < count; i++) {
+        double number = fabs(tsw_dtype_read(input->dtype, tsw_span_address(input->storage), i));
+        if (number > size->number && number < HUGE_VAL) size->number = number;
+    }
+}
 
 void tsw_watch_begin(tsw_watch *watch) {
     atomic_store_explicit(&watch->cancelled, false, memory_order_relaxed);
@@ -42,12 +53,14 @@ static void run(void *argument) {
     if (!atomic_load(&call->watch->cancelled)) call->status = engine->ops->run(engine, call->error);
 }
 
-static void run_and_ask(watched_run *call, uint64_t input_bytes) {
+static void run_and_ask(watched_run *call, tsw_run_size size) {
     tsw_watch *watch = call->watch;
     tsw_watch_ask(watch);
     double start = now();
+    tsw_run_size *known = &watch->short_size;
+    bool is_short = size.bytes < known->bytes && size.number < known->number;
     tsw_task task;
-    if (input_bytes < watch->short_bytes || !tsw_task_start(&task, run, call)) {
+    if (is_short || !tsw_task_start(&task, run, call)) {
         run(call);
     } else {
         tsw_task_progress progress;
@@ -57,15 +70,16 @@ static void run_and_ask(watched_run *call, uint64_t input_bytes) {
                 TSW_FAIL(call->error, TSW_ERR_STATE, "the process forked during the run");
     }
     if (now() - start > SHORT_SECONDS)
-        watch->short_bytes = TSW_MIN(watch->short_bytes, input_bytes / 2);
+        *known = (tsw_run_size){TSW_MIN(known->bytes, size.bytes / 2), known->number};
     else if (call->status == TSW_OK && !atomic_load(&watch->cancelled))
-        watch->short_bytes = TSW_MAX(watch->short_bytes, 2 * input_bytes + 1);
+        *known = (tsw_run_size){TSW_MAX(known->bytes, 2 * size.bytes + 1),
+                                TSW_MAX(known->number, 2 * size.number + 1)};
 }
 
-tsw_status tsw_watch_run(tsw_watch *watch, uint64_t input_bytes, tsw_error *error) {
+tsw_status tsw_watch_run(tsw_watch *watch, tsw_run_size size, tsw_error *error) {
     watched_run call = {watch, error, TSW_OK};
     if (watch->keep_going)
-        run_and_ask(&call, input_bytes);
+        run_and_ask(&call, size);
     else
         run(&call);
     if (!atomic_load(&watch->cancelled)) return call.status;

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -78,6 +79,15 @@ bool tsw_disk_list(int folder, bool (*visit)(void *context, int folder, const ch
     closedir(listing);
     errno = cause;
     return going;
+}
+
+// A lease. Its holder is sent a signal when a writer comes, so that is one which does no harm, and
+// then none.
+bool tsw_disk_hold_off_writers(int descriptor) {
+    if (fcntl(descriptor, F_SETSIG, SIGURG) || fcntl(descriptor, F_SETLEASE, F_RDLCK))
+        return errno != EAGAIN;
+    (void)fcntl(descriptor, F_SETOWN, 0);
+    return true;
 }
 
 bool tsw_disk_lock(int descriptor) { return !flock(descriptor, LOCK_EX | LOCK_NB); }

@@ -26,6 +26,10 @@ bool tsw_disk_make_folders(char *path);
 bool tsw_disk_list(int folder, bool (*visit)(void *context, int folder, const char *name),
                    void *context);
 
+// Makes any process that opens this file to write wait, until it is closed and unmapped here. Only
+// its owner can ask for that; for anyone else this does nothing. EAGAIN if a writer has it open.
+bool tsw_disk_hold_off_writers(int descriptor);
+
 // A lock between processes, which ends with the one that holds it. EWOULDBLOCK if another does.
 bool tsw_disk_lock(int descriptor);
 void tsw_disk_unlock(int descriptor);

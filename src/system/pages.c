@@ -51,8 +51,7 @@ void tsw_pages_discard(const void *start, size_t bytes) {
 void tsw_pages_advise(const void *start, size_t bytes, tsw_page_use use) {
     static const int advice[] = {[TSW_PAGES_DENSE] = MADV_HUGEPAGE,
                                  [TSW_PAGES_SPARSE] = MADV_NOHUGEPAGE,
-                                 [TSW_PAGES_SCATTERED] = MADV_RANDOM,
-                                 [TSW_PAGES_SOON] = MADV_WILLNEED};
+                                 [TSW_PAGES_SCATTERED] = MADV_RANDOM};
     if (bytes) madvise((void *)start, bytes, advice[use]);
 }
 

@@ -31,7 +31,6 @@ typedef enum tsw_page_use {
     TSW_PAGES_DENSE,     // All will be touched, so huge pages save time.
     TSW_PAGES_SPARSE,    // A huge page would make unused bytes resident.
     TSW_PAGES_SCATTERED, // Of a file: reading ahead is wasted.
-    TSW_PAGES_SOON,      // Of a file: start reading them from the disk now.
 } tsw_page_use;
 
 void tsw_pages_advise(const void *start, size_t bytes, tsw_page_use use);

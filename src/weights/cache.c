@@ -102,6 +102,8 @@ typedef struct survey {
     uint64_t bytes;
 } survey;
 
+static uint64_t bytes_on_disk(const struct stat *about) { return (uint64_t)about->st_blocks * 512; }
+
 static bool has_name(const char *name, const char *suffix) {
     return strspn(name, "0123456789abcdef") == KEY_DIGITS && !strcmp(name + KEY_DIGITS, suffix);
 }
@@ -114,7 +116,7 @@ static bool note(void *context, int folder, const char *name) {
     struct stat about;
     if (!has_name(name, ENTRY_SUFFIX) || fstatat(folder, name, &about, AT_SYMLINK_NOFOLLOW))
         return true;
-    found_entry entry = {.bytes = (uint64_t)about.st_blocks * 512, .used = about.st_mtim};
+    found_entry entry = {.bytes = bytes_on_disk(&about), .used = about.st_mtim};
     memcpy(entry.name, name, sizeof entry.name);
     found->bytes += entry.bytes;
     return TSW_PUSH(NULL, found->entries, entry);
@@ -246,6 +248,12 @@ tsw_status tsw_cache_enter_workshop(tsw_cache *cache, tsw_error *error) {
     return TSW_FAIL(error, TSW_ERR_BUSY, "another process has been preparing it for too long");
 }
 
+static tsw_status fail_above_limit(uint64_t bytes, uint64_t limit, tsw_error *error) {
+    return TSW_FAIL(error, TSW_ERR_LIMIT,
+                    "its entry would take about %s, and TENSTOW_CACHE_LIMIT is %s",
+                    tsw_size_label(bytes).text, tsw_size_label(limit).text);
+}
+
 // An entry holds the weights as they are and packed. A third copy exists while it is being made.
 static tsw_status make_room(const tsw_cache *cache, survey *found, uint64_t weight_bytes,
                             tsw_error *error) {
@@ -253,13 +261,10 @@ static tsw_status make_room(const tsw_cache *cache, survey *found, uint64_t weig
     uint64_t limit;
     tsw_disk_space space;
     TSW_TRY(tsw_cache_limit(&limit, error));
-    if (weight_bytes > limit / 2)
-        return TSW_FAIL(error, TSW_ERR_LIMIT,
-                        "its entry would take about %s, and TENSTOW_CACHE_LIMIT is %s",
-                        tsw_size_label(2 * weight_bytes).text, tsw_size_label(limit).text);
+    if (weight_bytes > limit / 2) return fail_above_limit(2 * weight_bytes, limit, error);
     if (!tsw_disk_get_space(cache->workshop, &space)) return tsw_system_fail(folder, error);
-    // The engine writes a file of its own, in which folded constants may be several times larger.
-    if (weight_bytes > space.most_file_bytes / 16)
+    // The engine writes a file of its own, unchecked, and folding can make constants of any size.
+    if (16 * weight_bytes + ((uint64_t)2 << 30) > space.most_file_bytes)
         return TSW_FAIL(error, TSW_ERR_LIMIT, "this process may write no file above %s",
                         tsw_size_label(space.most_file_bytes).text);
     uint64_t needed = 3 * weight_bytes + tsw_entry_reserve_bytes(space.total_bytes);
@@ -281,6 +286,10 @@ tsw_status tsw_cache_make_room(const tsw_cache *cache, uint64_t weight_bytes, ts
 tsw_status tsw_cache_publish(const tsw_cache *cache, tsw_error *error) {
     uint64_t limit;
     TSW_TRY(tsw_cache_limit(&limit, error));
+    struct stat made;
+    if (fstatat(cache->workshop, TSW_ENTRY_FILE, &made, 0))
+        return tsw_system_fail(cache->folder.data, error);
+    if (bytes_on_disk(&made) > limit) return fail_above_limit(bytes_on_disk(&made), limit, error);
     if (renameat(cache->workshop, TSW_ENTRY_FILE, AT_FDCWD, cache->entry_path.data))
         return tsw_system_fail(cache->entry_path.data, error);
     survey found;

@@ -13,7 +13,7 @@
 #include "base/alloc.h"
 #include "weights/digest.h"
 
-#define TSW_ENTRY_FORMAT "tenstow entry 1"
+#define TSW_ENTRY_FORMAT "tenstow entry 2"
 
 typedef struct tsw_entry_run {
     uint64_t offset, bytes;

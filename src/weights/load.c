@@ -19,7 +19,7 @@ enum { WORTH_SHARING_BYTES = 1 << 20, MAX_THREADS = 1024 };
 
 typedef struct loading {
     tsw_loaded *loaded;
-    tsw_source *source;
+    tsw_model_source *source;
     tsw_load_options options;
     tsw_digest outline, content, key;
     tsw_cache cache;
@@ -28,7 +28,7 @@ typedef struct loading {
 
 // Takes the outline, and then rewrites the source's graph as the options ask.
 static tsw_status study_source(loading *s, tsw_digest *out_outline, tsw_error *error) {
-    tsw_source *source = s->source;
+    tsw_model_source *source = s->source;
     tsw_bytes *outline = &s->loaded->own_outline;
     TSW_TRY(tsw_source_find_weights(source, error));
     for (size_t i = 0; i < source->weights.count; i++)
@@ -152,7 +152,7 @@ static tsw_status find_or_make_entry(loading *s, tsw_error *error) {
     tsw_status status = use_entry(s, error);
     if (!needs_making(status)) return status;
     struct stat found = {0}, now;
-    (void)fstat(s->loaded->entry.descriptor, &found);
+    if (s->loaded->entry.descriptor >= 0) (void)fstat(s->loaded->entry.descriptor, &found);
     tsw_program_drop(s->loaded);
     TSW_TRY(wait_for_workshop(s, error));
     if (!stat(s->cache.entry_path.data, &now) && now.st_ino != found.st_ino) {
@@ -177,7 +177,13 @@ static tsw_status share(loading *s, tsw_error *error) {
         loaded->shared_bytes = 0;
     } else if (tsw_packed_bytes(&loaded->packed, TSW_BLOCK_PRIVATE)) {
         tsw_bytes_puts(&loaded->why_private, "the engine packed some otherwise than last time");
+    } else if (loaded->private_bytes >= WORTH_SHARING_BYTES) {
+        tsw_bytes_puts(&loaded->why_private, "the engine takes some only as part of the graph");
     }
+    uint64_t budget = s->options.budget_bytes;
+    if (budget && loaded->private_bytes > budget && loaded->why_private.data)
+        return TSW_FAIL(error, TSW_ERR_NO_FIT, "%s of weights cannot leave the memory, since %s",
+                        tsw_size_label(loaded->private_bytes).text, loaded->why_private.data);
     tsw_entry_close(&loaded->entry);
     loaded->outline = tsw_entry_outline(&loaded->entry);
     loaded->outline_bytes = (size_t)loaded->entry.header.outline_bytes;
@@ -185,14 +191,14 @@ static tsw_status share(loading *s, tsw_error *error) {
 }
 
 // Why the cache is not even tried, or NULL.
-static const char *objection(const tsw_source *source, const tsw_load_options *options) {
+static const char *objection(const tsw_model_source *source, const tsw_load_options *options) {
     if (options->copy_weights) return "copy_weights was asked for";
     if (source->descriptor < 0) return "the model is not in a regular file";
     if (!options->loader->ops->optimize) return "the engine cannot prepare models";
     return NULL;
 }
 
-static bool is_worth_sharing(const tsw_source *source) {
+static bool is_worth_sharing(const tsw_model_source *source) {
     for (size_t i = 0; i < source->weights.count; i++) {
         onnx_constant constant; // See tsw_program_from_source.
         if (tsw_onnx_get_constant(source->onnx, source->weights.items[i].id, &constant) &&
@@ -248,7 +254,7 @@ static tsw_status load(loading *s, tsw_error *error) {
     return tsw_program_from_source(loaded, s->source, options, error);
 }
 
-tsw_status tsw_loaded_create(tsw_source *source, const tsw_load_options *options,
+tsw_status tsw_loaded_create(tsw_model_source *source, const tsw_load_options *options,
                              tsw_loaded **out_loaded, tsw_error *error) {
     tsw_loaded *loaded = TSW_NEW(options->allocator, tsw_loaded, 1);
     if (!loaded) return tsw_no_memory(error);

@@ -38,7 +38,7 @@ typedef struct tsw_loaded {
     tsw_loader *own_loader;
     tsw_pool *pool;
     tsw_entry entry; // Mapped, unless the weights are private.
-    tsw_packed packed;
+    tsw_packed_blocks packed;
     tsw_pager pager;
     tsw_tables tables;
     tsw_bytes own_outline, entry_path, why_private;
@@ -47,7 +47,7 @@ typedef struct tsw_loaded {
 } tsw_loaded;
 
 // Leaves the source with nothing but to be closed.
-tsw_status tsw_loaded_create(tsw_source *source, const tsw_load_options *options,
+tsw_status tsw_loaded_create(tsw_model_source *source, const tsw_load_options *options,
                              tsw_loaded **out_loaded, tsw_error *error);
 void tsw_loaded_destroy(tsw_loaded *loaded); // Accepts NULL.
 tsw_weight_stats tsw_loaded_stats(const tsw_loaded *loaded);

@@ -16,12 +16,13 @@ enum {
     SPARE_BYTES = 64 << 20,
 };
 
-static uint64_t mark_of(const tsw_packed *self, const tsw_packed_block *block) {
+static uint64_t mark_of(const tsw_packed_blocks *self, const tsw_packed_block *block) {
     return tsw_digest_of(self->start + block->at, LARGE_BYTES / 4).low;
 }
 
 // By reading, and not through a mapping, so that the file's pages do not become resident.
-static bool is_in_file(const tsw_packed *self, const tsw_packed_block *block, uint64_t offset) {
+static bool is_in_file(const tsw_packed_blocks *self, const tsw_packed_block *block,
+                       uint64_t offset) {
     char read[32 << 10];
     for (size_t done = 0; done < block->bytes; done += sizeof read) {
         size_t size = TSW_MIN(block->bytes - done, sizeof read);
@@ -33,7 +34,7 @@ static bool is_in_file(const tsw_packed *self, const tsw_packed_block *block, ui
 }
 
 // Blocks nearly always come in the order in which they were written, so the search starts there.
-static bool find_in_file(const tsw_packed *self, const tsw_packed_block *block,
+static bool find_in_file(const tsw_packed_blocks *self, const tsw_packed_block *block,
                          uint64_t *out_offset) {
     const tsw_entry_runs *stored = &self->entry->blocks;
     uint64_t mark = mark_of(self, block), expected = self->entry->header.packed_offset + block->at;
@@ -55,7 +56,7 @@ static bool find_in_file(const tsw_packed *self, const tsw_packed_block *block,
     return false;
 }
 
-static void settle(tsw_packed *self, tsw_packed_block *block) {
+static void settle(tsw_packed_blocks *self, tsw_packed_block *block) {
     char *address = self->start + block->at;
     uint64_t offset = self->entry->header.packed_offset + block->at;
     block->place = TSW_BLOCK_PRIVATE;
@@ -73,7 +74,7 @@ static void settle(tsw_packed *self, tsw_packed_block *block) {
 }
 
 // Where the system will not say which pages were written to, any may have been: look last of all.
-static void settle_from(tsw_packed *self, size_t first, bool is_last) {
+static void settle_from(tsw_packed_blocks *self, size_t first, bool is_last) {
     for (size_t i = first; i < self->blocks.count; i++) {
         tsw_packed_block *block = &self->blocks.items[i];
         tsw_page_counts pages;
@@ -86,7 +87,7 @@ static void settle_from(tsw_packed *self, size_t first, bool is_last) {
     }
 }
 
-static void *allocate_in_place(tsw_packed *self, size_t bytes) {
+static void *allocate_in_place(tsw_packed_blocks *self, size_t bytes) {
     settle_from(self, self->blocks.count - TSW_MIN(self->blocks.count, RECENT_BLOCKS), false);
     char *address = self->start + self->used;
     if (!TSW_RESERVE(&self->allocator, self->blocks, self->blocks.count + 1) ||
@@ -99,7 +100,7 @@ static void *allocate_in_place(tsw_packed *self, size_t bytes) {
     return address;
 }
 
-static void *allocate(tsw_packed *self, size_t bytes) {
+static void *allocate(tsw_packed_blocks *self, size_t bytes) {
     if (bytes >= LARGE_BYTES && self->on_block && !self->on_block(self->context, self->used))
         return NULL;
     if (bytes >= LARGE_BYTES && bytes < self->capacity && self->blocks.count < MOST_BLOCKS) {
@@ -117,7 +118,7 @@ static int by_position(const void *at, const void *block) {
     return (a > b) - (a < b);
 }
 
-static void release(tsw_packed *self, char *address) {
+static void release(tsw_packed_blocks *self, char *address) {
     size_t at = (uintptr_t)address - (uintptr_t)self->start;
     if (at >= self->capacity) {
         if (self->entry) self->pooled_bytes -= *tsw_block_tag(address);
@@ -143,11 +144,13 @@ static void *reallocate(void *context, void *block, size_t bytes) {
     return bytes && !block ? allocate(context, bytes) : NULL;
 }
 
-tsw_allocator tsw_packed_heap(tsw_packed *packed) { return (tsw_allocator){reallocate, packed}; }
+tsw_allocator tsw_packed_heap(tsw_packed_blocks *packed) {
+    return (tsw_allocator){reallocate, packed};
+}
 
-tsw_status tsw_packed_init(tsw_packed *packed, tsw_pool *pool, tsw_entry *entry, bool writes,
+tsw_status tsw_packed_init(tsw_packed_blocks *packed, tsw_pool *pool, tsw_entry *entry, bool writes,
                            const tsw_allocator *allocator, tsw_error *error) {
-    *packed = (tsw_packed){
+    *packed = (tsw_packed_blocks){
         .allocator = tsw_allocator_keep(allocator), .pool = pool, .entry = entry, .writes = writes};
     if (!entry) return TSW_OK;
     // Packing can widen a weight, as from 4 bits to 8, and needs blocks that it frees again.
@@ -160,7 +163,7 @@ tsw_status tsw_packed_init(tsw_packed *packed, tsw_pool *pool, tsw_entry *entry,
     return TSW_OK;
 }
 
-tsw_status tsw_packed_finish(tsw_packed *packed, tsw_error *error) {
+tsw_status tsw_packed_finish(tsw_packed_blocks *packed, tsw_error *error) {
     tsw_entry *entry = packed->entry;
     if (!entry) return TSW_OK;
     settle_from(packed, 0, true);
@@ -185,20 +188,20 @@ tsw_status tsw_packed_finish(tsw_packed *packed, tsw_error *error) {
     return TSW_OK;
 }
 
-void tsw_packed_release(tsw_packed *packed) {
+void tsw_packed_release(tsw_packed_blocks *packed) {
     tsw_pages_release(packed->start, packed->capacity);
     tsw_free(&packed->allocator, packed->blocks.items);
-    *packed = (tsw_packed){0};
+    *packed = (tsw_packed_blocks){0};
 }
 
-uint64_t tsw_packed_bytes(const tsw_packed *packed, tsw_block_place place) {
+uint64_t tsw_packed_bytes(const tsw_packed_blocks *packed, tsw_block_place place) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < packed->blocks.count; i++)
         if (packed->blocks.items[i].place == place) bytes += packed->blocks.items[i].bytes;
     return bytes;
 }
 
-void tsw_packed_discard(const tsw_packed *packed) {
+void tsw_packed_discard(const tsw_packed_blocks *packed) {
     size_t from = 0;
     for (size_t i = 0; i < packed->blocks.count; i++) {
         const tsw_packed_block *block = &packed->blocks.items[i];

@@ -27,7 +27,7 @@ typedef struct tsw_packed_block {
     bool was_written; // To the file.
 } tsw_packed_block;
 
-typedef struct tsw_packed {
+typedef struct tsw_packed_blocks {
     tsw_allocator allocator;
     tsw_pool *pool;    // For small blocks, and for all if there is no entry.
     tsw_entry *entry;  // While the engine loads. May be NULL.
@@ -41,20 +41,20 @@ typedef struct tsw_packed {
     size_t capacity, used;
     TSW_ARRAY(tsw_packed_block) blocks;
     uint64_t pooled_bytes; // Alive.
-} tsw_packed;
+} tsw_packed_blocks;
 
 // With `entry`, blocks are written to it if `writes`, and otherwise looked for in it.
-tsw_status tsw_packed_init(tsw_packed *packed, tsw_pool *pool, tsw_entry *entry, bool writes,
+tsw_status tsw_packed_init(tsw_packed_blocks *packed, tsw_pool *pool, tsw_entry *entry, bool writes,
                            const tsw_allocator *allocator, tsw_error *error);
-void tsw_packed_release(tsw_packed *packed); // After the program. Accepts all zeros.
+void tsw_packed_release(tsw_packed_blocks *packed); // After the program. Accepts all zeros.
 
-tsw_allocator tsw_packed_heap(tsw_packed *packed);
+tsw_allocator tsw_packed_heap(tsw_packed_blocks *packed);
 
 // Once the engine has loaded. If it writes, this lists the blocks in the entry.
-tsw_status tsw_packed_finish(tsw_packed *packed, tsw_error *error);
+tsw_status tsw_packed_finish(tsw_packed_blocks *packed, tsw_error *error);
 
-uint64_t tsw_packed_bytes(const tsw_packed *packed, tsw_block_place place);
+uint64_t tsw_packed_bytes(const tsw_packed_blocks *packed, tsw_block_place place);
 // Lets go of the mapped blocks' pages, which come back from the file when they are next read.
-void tsw_packed_discard(const tsw_packed *packed);
+void tsw_packed_discard(const tsw_packed_blocks *packed);
 
 #endif

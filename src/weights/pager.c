@@ -5,7 +5,8 @@
 #include "system/pages.h"
 
 tsw_status tsw_pager_init(tsw_pager *pager, tsw_ir *ir, const tsw_entry *entry,
-                          const tsw_packed *packed, uint64_t budget_bytes, tsw_error *error) {
+                          const tsw_packed_blocks *packed, uint64_t budget_bytes,
+                          tsw_error *error) {
     enum { WORTH_A_STEP_BYTES = 16 << 10 };
     *pager = (tsw_pager){.allocator = ir->region.allocator,
                          .entry = entry,

@@ -5,18 +5,22 @@
 // is cheap and always safe: a page that is read again comes back from the page cache, or from the
 // disk. That needs no knowledge of the order, so branches, loops and runs on several threads all
 // work.
+//
+// Bringing pages in is left to the system, which reads ahead of the operator in huge pages. Asking
+// for them beforehand is no faster from the page cache (MADV_POPULATE_READ), and three times slower
+// from the disk (MADV_WILLNEED), since they then come one small page at a time.
 #ifndef TENSTOW_WEIGHTS_PAGER_H
 #define TENSTOW_WEIGHTS_PAGER_H
 
-#include "rewrite/steps.h"
 #include "system/threads.h"
 #include "weights/packed.h"
+#include "weights/steps.h"
 
 // Start from all zero.
 typedef struct tsw_pager {
     tsw_allocator allocator;
     const tsw_entry *entry;
-    const tsw_packed *packed;
+    const tsw_packed_blocks *packed;
     tsw_weight_steps steps;
     uint64_t budget_bytes;
     tsw_lock lock;         // Over all below.
@@ -27,7 +31,7 @@ typedef struct tsw_pager {
 
 // Adds the steps to the entry's graph. Fails with TSW_ERR_NO_FIT if one alone is above the budget.
 tsw_status tsw_pager_init(tsw_pager *pager, tsw_ir *ir, const tsw_entry *entry,
-                          const tsw_packed *packed, uint64_t budget_bytes, tsw_error *error);
+                          const tsw_packed_blocks *packed, uint64_t budget_bytes, tsw_error *error);
 void tsw_pager_release(tsw_pager *pager);
 void tsw_pager_step(void *pager, int64_t index); // For tsw_load_request.on_step.
 

@@ -95,7 +95,7 @@ static tsw_status start_weight(preparation *p, uint64_t bytes, uint64_t *out_off
     return put(p, NULL, *out_offset - p->buffer_offset - p->buffered);
 }
 
-static tsw_status copy_weights(preparation *p, tsw_source *source, uint64_t total_bytes) {
+static tsw_status copy_weights(preparation *p, tsw_model_source *source, uint64_t total_bytes) {
     for (size_t i = 0; i < source->weights.count; i++) {
         const tsw_source_weight *weight = &source->weights.items[i];
         uint64_t offset;
@@ -126,7 +126,7 @@ static tsw_status open_in_workshop(preparation *p, tsw_file *file, const char *n
     return status;
 }
 
-static uint64_t filter_bytes(const tsw_source *source) {
+static uint64_t filter_bytes(const tsw_model_source *source) {
     const tsw_ir *ir = &source->onnx->ir;
     uint64_t bytes = 0;
     for (size_t i = 0; i < source->weights.count; i++) {
@@ -138,7 +138,7 @@ static uint64_t filter_bytes(const tsw_source *source) {
     return bytes;
 }
 
-static tsw_status optimize(preparation *p, const tsw_source *source, uint64_t weight_bytes) {
+static tsw_status optimize(preparation *p, const tsw_model_source *source, uint64_t weight_bytes) {
     const tsw_loader *loader = p->options->loader;
     TSW_TRY(tsw_report_progress(p->options, "optimising the graph", 0.3, p->error));
     TSW_TRY(tsw_onnx_write(source->onnx, &p->graph, p->error));
@@ -197,6 +197,20 @@ static tsw_status keep_in_graph(preparation *p, uint32_t id, const onnx_constant
     return TSW_OK;
 }
 
+// An engine is given weights by name, and bodies may repeat each other's names.
+static bool can_be_named(const tsw_ir *ir, uint32_t id) {
+    const ir_tensor *tensor = &ir->tensors.items[id];
+    if (!tensor->subgraph) return true;
+    if (tsw_ir_root(ir, tensor->subgraph) != 0) return false;
+    const char *name = ir->values.items[tensor->value].spec.name;
+    for (uint32_t other = 0; other < ir->tensors.count; other++) {
+        uint32_t value = ir->tensors.items[other].value;
+        if (other != id && value != TSW_NO_ID && !strcmp(ir->values.items[value].spec.name, name))
+            return false;
+    }
+    return true;
+}
+
 static tsw_status store_constant(preparation *p, uint32_t id) {
     onnx_constant constant;
     if (!tsw_onnx_get_constant(p->onnx, id, &constant) || constant.home == ONNX_ENCODED)
@@ -205,7 +219,8 @@ static tsw_status store_constant(preparation *p, uint32_t id) {
         tsw_ir_hoist(&p->onnx->ir, id); // It comes round again, as the last.
         return TSW_OK;
     }
-    if (!is_shared(&constant) || !constant.in_main_graph) return keep_in_graph(p, id, &constant);
+    if (!is_shared(&constant) || !can_be_named(&p->onnx->ir, id))
+        return keep_in_graph(p, id, &constant);
 
     uint64_t offset = constant.offset;
     if (constant.home != ONNX_IN_FILE || constant.rows > 1 ||
@@ -218,8 +233,11 @@ static tsw_status store_constant(preparation *p, uint32_t id) {
         const tsw_file *file = constant.home == ONNX_IN_FILE ? &p->data : &p->optimized;
         tsw_pages_discard(file->data, file->size);
     }
-    tsw_ir_relocate(&p->onnx->ir, id,
-                    (ir_storage){IR_EXTERNAL, .location = TSW_NOWHERE, .offset = offset});
+    tsw_ir_relocate(
+        &p->onnx->ir, id,
+        (ir_storage){IR_EXTERNAL,
+                     .location = constant.in_main_graph ? TSW_NOWHERE : TSW_NOWHERE_IN_A_BODY,
+                     .offset = offset});
     bool listed = TSW_PUSH(&p->entry->allocator, p->entry->weights,
                            (tsw_entry_run){offset, constant.bytes, 0});
     return listed ? TSW_OK : tsw_no_memory(p->error);
@@ -256,7 +274,7 @@ static tsw_status store_graph(preparation *p, uint64_t weight_bytes) {
     return tsw_onnx_write(p->onnx, &p->graph, p->error);
 }
 
-static tsw_status write_entry(preparation *p, tsw_source *source, tsw_digest content,
+static tsw_status write_entry(preparation *p, tsw_model_source *source, tsw_digest content,
                               const tsw_bytes *outline) {
     uint64_t weight_bytes = tsw_onnx_get_info(source->onnx)->weight_bytes;
     TSW_TRY(copy_weights(p, source, weight_bytes));
@@ -269,7 +287,7 @@ static tsw_status write_entry(preparation *p, tsw_source *source, tsw_digest con
     return tsw_entry_write_notes(p->entry, source->folder.model, outline, &p->graph, p->error);
 }
 
-tsw_status tsw_prepare(tsw_source *source, tsw_digest content, const tsw_bytes *outline,
+tsw_status tsw_prepare(tsw_model_source *source, tsw_digest content, const tsw_bytes *outline,
                        const tsw_load_options *options, const tsw_cache *cache, tsw_entry *entry,
                        tsw_error *error) {
     preparation p = {options, entry, error, .graph.allocator = entry->allocator};

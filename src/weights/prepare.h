@@ -9,12 +9,14 @@
 // The location of every weight in a graph that an engine is given to load. Such a file exists, and
 // an engine that read it by mistake would fail.
 #define TSW_NOWHERE "dev/null"
+// In a body, ONNX's checker wants a regular file as well. This one's length is zero.
+#define TSW_NOWHERE_IN_A_BODY "proc/version"
 
 // The most threads that the cuts in an entry for these options allow for.
 uint32_t tsw_prepare_threads(const tsw_load_options *options);
 
 // `entry` is an empty file in the cache's workshop. `content` is the source's digest.
-tsw_status tsw_prepare(tsw_source *source, tsw_digest content, const tsw_bytes *outline,
+tsw_status tsw_prepare(tsw_model_source *source, tsw_digest content, const tsw_bytes *outline,
                        const tsw_load_options *options, const tsw_cache *cache, tsw_entry *entry,
                        tsw_error *error);
 

@@ -81,28 +81,28 @@ void tsw_program_drop(tsw_loaded *loaded) {
 
 // The engine copies the weights, so a copy of ours would double the peak. Only for that is a file
 // mapped, and only while it loads.
-static tsw_status view_weight(handover *h, const tsw_source *source,
+static tsw_status view_weight(handover *h, const tsw_model_source *source,
                               const tsw_source_weight *weight, bool maps, const char **out_data,
                               tsw_error *error) {
     if (weight->file == TSW_NO_ID && source->descriptor < 0) {
         *out_data = source->image + weight->offset;
         return TSW_OK;
     }
-    if (!maps) {
-        char *copy = tsw_region_alloc(&h->names, weight->bytes, 1);
-        *out_data = copy;
-        return copy ? tsw_source_read(source, weight, 0, copy, (size_t)weight->bytes, error)
-                    : tsw_no_memory(error);
-    }
     tsw_source_mapping *file =
         &h->files.items[weight->file == TSW_NO_ID ? h->files.count - 1 : weight->file];
-    if (!file->data) TSW_TRY(tsw_source_map(source, weight, file, error));
-    if (weight->offset + weight->bytes > file->size) return tsw_source_fail_changed(error);
-    *out_data = file->data + weight->offset;
-    return TSW_OK;
+    if (maps && !file->data) TSW_TRY(tsw_source_map(source, weight, file, error));
+    if (file->data) {
+        *out_data = file->data + weight->offset;
+        return weight->offset + weight->bytes <= file->size ? TSW_OK
+                                                            : tsw_source_fail_changed(error);
+    }
+    char *copy = tsw_region_alloc(&h->names, weight->bytes, 1);
+    *out_data = copy;
+    return copy ? tsw_source_read(source, weight, 0, copy, (size_t)weight->bytes, error)
+                : tsw_no_memory(error);
 }
 
-static tsw_status load_source(handover *h, tsw_source *source, tsw_error *error) {
+static tsw_status load_source(handover *h, tsw_model_source *source, tsw_error *error) {
     enum { WORTH_MAPPING_BYTES = 16 << 20 };
     tsw_loaded *loaded = h->loaded;
     loaded->private_bytes = tsw_onnx_get_info(source->onnx)->weight_bytes;
@@ -133,10 +133,11 @@ static tsw_status load_source(handover *h, tsw_source *source, tsw_error *error)
     }
     TSW_TRY(tsw_onnx_write(source->onnx, &h->graph, error));
     TSW_TRY(tsw_packed_init(&loaded->packed, loaded->pool, NULL, false, &loaded->allocator, error));
-    return hand_over(h, h->graph.data, h->graph.size, error);
+    TSW_TRY(hand_over(h, h->graph.data, h->graph.size, error));
+    return tsw_source_check_unchanged(source, error);
 }
 
-tsw_status tsw_program_from_source(tsw_loaded *loaded, tsw_source *source,
+tsw_status tsw_program_from_source(tsw_loaded *loaded, tsw_model_source *source,
                                    const tsw_load_options *options, tsw_error *error) {
     handover h = start_handover(loaded, options);
     tsw_status status = load_source(&h, source, error);
@@ -185,7 +186,7 @@ static bool on_block(void *context, uint64_t bytes_so_far) {
 static tsw_status load_entry(handover *h, bool writes, tsw_error *error) {
     tsw_loaded *loaded = h->loaded;
     tsw_entry *entry = &loaded->entry;
-    tsw_packed *packed = &loaded->packed;
+    tsw_packed_blocks *packed = &loaded->packed;
     const char *graph = tsw_entry_graph(entry);
     size_t graph_bytes = (size_t)entry->header.graph_bytes;
     tsw_onnx *onnx;

@@ -7,7 +7,7 @@
 // These set `program` and the counts of bytes. `options->loader` is set.
 
 // From the source, of which the engine keeps copies.
-tsw_status tsw_program_from_source(tsw_loaded *loaded, tsw_source *source,
+tsw_status tsw_program_from_source(tsw_loaded *loaded, tsw_model_source *source,
                                    const tsw_load_options *options, tsw_error *error);
 // From `loaded->entry`, which is mapped. With `writes`, the packed blocks are added to it.
 tsw_status tsw_program_from_entry(tsw_loaded *loaded, bool writes, const tsw_load_options *options,

@@ -26,26 +26,33 @@ static tsw_status fail_to_read(const char *path, tsw_error *error) {
 
 static tsw_status read_model(void *context, uint64_t offset, void *out_data, size_t size,
                              tsw_error *error) {
-    const tsw_source *source = context;
+    const tsw_model_source *source = context;
     if (tsw_disk_read(source->descriptor, offset, out_data, size)) return TSW_OK;
     return fail_to_read("reading", error);
 }
 
-static tsw_status check_unchanged(const tsw_source *source, tsw_error *error) {
+static bool is_as_it_was(const struct stat *now, const struct stat *then) {
+    return now->st_ino == then->st_ino && now->st_size == then->st_size &&
+           now->st_mtim.tv_sec == then->st_mtim.tv_sec &&
+           now->st_mtim.tv_nsec == then->st_mtim.tv_nsec;
+}
+
+tsw_status tsw_source_check_unchanged(const tsw_model_source *source, tsw_error *error) {
     struct stat now;
-    const struct stat *then = &source->opened;
-    bool same = !fstat(source->descriptor, &now) && now.st_size == then->st_size &&
-                now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
-                now.st_mtim.tv_nsec == then->st_mtim.tv_nsec;
+    bool same = source->descriptor < 0 ||
+                (!fstat(source->descriptor, &now) && is_as_it_was(&now, &source->opened));
+    for (size_t i = 0; same && i < source->files_as_found.count; i++)
+        same = !stat(source->files.texts.items[i], &now) &&
+               is_as_it_was(&now, &source->files_as_found.items[i]);
     return same ? TSW_OK : tsw_source_fail_changed(error);
 }
 
-static tsw_status read_whole(tsw_source *source, tsw_error *error) {
+static tsw_status read_whole(tsw_model_source *source, tsw_error *error) {
     TSW_TRY(tsw_format_expect(source->image, source->size, TSW_FORMAT_ONNX, error));
     return tsw_onnx_read(source->image, source->size, &source->allocator, &source->onnx, error);
 }
 
-static tsw_status skim(tsw_source *source, tsw_error *error) {
+static tsw_status skim(tsw_model_source *source, tsw_error *error) {
     size_t size = (size_t)source->opened.st_size;
     char *image = tsw_pages_commit(NULL, size);
     if (!image) return tsw_no_memory(error);
@@ -58,16 +65,16 @@ static tsw_status skim(tsw_source *source, tsw_error *error) {
     TSW_TRY(tsw_onnx_skim(reader, image, size, LARGE_BYTES, &source->allocator, error));
     TSW_TRY(tsw_onnx_read(image, size, &source->allocator, &source->onnx, error));
     TSW_TRY(tsw_onnx_skim_finish(reader, image, source->onnx, LARGE_BYTES, error));
-    return check_unchanged(source, error);
+    return tsw_source_check_unchanged(source, error);
 }
 
-static void start(tsw_source *source, const char *path, const tsw_allocator *allocator) {
-    *source =
-        (tsw_source){.allocator = tsw_allocator_keep(allocator), .path = path, .descriptor = -1};
+static void start(tsw_model_source *source, const char *path, const tsw_allocator *allocator) {
+    *source = (tsw_model_source){
+        .allocator = tsw_allocator_keep(allocator), .path = path, .descriptor = -1};
     source->files.region.allocator = source->allocator;
 }
 
-static tsw_status finish(tsw_source *source, tsw_status status, tsw_error *error) {
+static tsw_status finish(tsw_model_source *source, tsw_status status, tsw_error *error) {
     if (status == TSW_OK)
         status = tsw_onnx_folder_open(&source->folder, source->path, source->size,
                                       &source->allocator, error);
@@ -77,8 +84,8 @@ static tsw_status finish(tsw_source *source, tsw_status status, tsw_error *error
     return path ? TSW_FAIL_IN(error, status, "%s", path) : status;
 }
 
-tsw_status tsw_source_open(tsw_source *source, const char *path, const tsw_allocator *allocator,
-                           tsw_error *error) {
+tsw_status tsw_source_open(tsw_model_source *source, const char *path,
+                           const tsw_allocator *allocator, tsw_error *error) {
     start(source, path, allocator);
     struct stat *about = &source->opened;
     if (stat(path, about) || !S_ISREG(about->st_mode) || !about->st_size) {
@@ -93,7 +100,7 @@ tsw_status tsw_source_open(tsw_source *source, const char *path, const tsw_alloc
     return finish(source, whole ? skim(source, error) : tsw_source_fail_changed(error), error);
 }
 
-tsw_status tsw_source_borrow(tsw_source *source, const void *data, size_t size,
+tsw_status tsw_source_borrow(tsw_model_source *source, const void *data, size_t size,
                              const tsw_allocator *allocator, tsw_error *error) {
     start(source, NULL, allocator);
     source->image = data;
@@ -101,13 +108,15 @@ tsw_status tsw_source_borrow(tsw_source *source, const void *data, size_t size,
     return finish(source, read_whole(source, error), error);
 }
 
-void tsw_source_forget(tsw_source *source) {
+void tsw_source_forget(tsw_model_source *source) {
     tsw_onnx_destroy(source->onnx);
     source->onnx = NULL;
     tsw_onnx_folder_close(&source->folder);
     source->folder = (onnx_folder){0};
     tsw_names_release(&source->files);
     source->files = (tsw_names){.region.allocator = source->allocator};
+    tsw_free(&source->allocator, source->files_as_found.items);
+    memset(&source->files_as_found, 0, sizeof source->files_as_found);
     tsw_free(&source->allocator, source->weights.items);
     source->weights = (tsw_source_weights){0};
     if (source->descriptor >= 0) tsw_pages_release((void *)source->image, source->size);
@@ -115,13 +124,13 @@ void tsw_source_forget(tsw_source *source) {
     source->size = 0;
 }
 
-tsw_status tsw_source_reread(tsw_source *source, tsw_error *error) {
+tsw_status tsw_source_reread(tsw_model_source *source, tsw_error *error) {
     TSW_TRY(skim(source, error));
     return tsw_onnx_folder_open(&source->folder, source->path, source->size, &source->allocator,
                                 error);
 }
 
-void tsw_source_close(tsw_source *source) {
+void tsw_source_close(tsw_model_source *source) {
     tsw_source_forget(source);
     tsw_file_close(&source->piped);
     if (source->descriptor >= 0) close(source->descriptor);
@@ -129,11 +138,11 @@ void tsw_source_close(tsw_source *source) {
 }
 
 // A model may have thousands of external files, so none stays open.
-static int open_file(const tsw_source *source, const tsw_source_weight *weight) {
+static int open_file(const tsw_model_source *source, const tsw_source_weight *weight) {
     return open(source->files.texts.items[weight->file], O_RDONLY | O_CLOEXEC);
 }
 
-static tsw_status close_file(const tsw_source *source, const tsw_source_weight *weight,
+static tsw_status close_file(const tsw_model_source *source, const tsw_source_weight *weight,
                              int descriptor, bool was_read, tsw_error *error) {
     tsw_status status =
         was_read ? TSW_OK : fail_to_read(source->files.texts.items[weight->file], error);
@@ -141,8 +150,8 @@ static tsw_status close_file(const tsw_source *source, const tsw_source_weight *
     return status;
 }
 
-tsw_status tsw_source_read(const tsw_source *source, const tsw_source_weight *weight, uint64_t from,
-                           void *out_data, size_t size, tsw_error *error) {
+tsw_status tsw_source_read(const tsw_model_source *source, const tsw_source_weight *weight,
+                           uint64_t from, void *out_data, size_t size, tsw_error *error) {
     uint64_t offset = weight->offset + from;
     if (weight->file != TSW_NO_ID) {
         int descriptor = open_file(source, weight);
@@ -155,6 +164,7 @@ tsw_status tsw_source_read(const tsw_source *source, const tsw_source_weight *we
 }
 
 static bool map_whole(int descriptor, tsw_source_mapping *out_mapping) {
+    if (descriptor >= 0 && !tsw_disk_hold_off_writers(descriptor)) return true;
     struct stat about;
     char *data = descriptor < 0 || fstat(descriptor, &about)
                      ? NULL
@@ -163,16 +173,17 @@ static bool map_whole(int descriptor, tsw_source_mapping *out_mapping) {
     return data;
 }
 
-tsw_status tsw_source_map(const tsw_source *source, const tsw_source_weight *weight,
+tsw_status tsw_source_map(const tsw_model_source *source, const tsw_source_weight *weight,
                           tsw_source_mapping *out_mapping, tsw_error *error) {
     if (weight->file == TSW_NO_ID)
-        return map_whole(source->descriptor, out_mapping) ? check_unchanged(source, error)
-                                                          : fail_to_read("reading", error);
+        return map_whole(source->descriptor, out_mapping)
+                   ? tsw_source_check_unchanged(source, error)
+                   : fail_to_read("reading", error);
     int descriptor = open_file(source, weight);
     return close_file(source, weight, descriptor, map_whole(descriptor, out_mapping), error);
 }
 
-static tsw_status add_weight(tsw_source *source, uint32_t id, tsw_error *error) {
+static tsw_status add_weight(tsw_model_source *source, uint32_t id, tsw_error *error) {
     onnx_constant constant;
     if (!tsw_onnx_get_constant(source->onnx, id, &constant)) return TSW_OK;
     tsw_source_weight weight = {id, TSW_NO_ID, constant.offset, constant.bytes};
@@ -182,6 +193,12 @@ static tsw_status add_weight(tsw_source *source, uint32_t id, tsw_error *error) 
         TSW_TRY(tsw_onnx_folder_find(&source->folder, &constant, &path, error));
         weight.file = tsw_names_intern(&source->files, path, strlen(path));
         if (weight.file == TSW_NO_ID) return tsw_no_memory(error);
+        struct stat found;
+        if (weight.file == source->files_as_found.count) {
+            if (stat(path, &found)) return tsw_system_fail(path, error);
+            if (!TSW_PUSH(&source->allocator, source->files_as_found, found))
+                return tsw_no_memory(error);
+        }
         stays_out |= constant.freedom == ONNX_AS_IT_IS;
     } else if (constant.home != ONNX_IN_MODEL || !stays_out) {
         return TSW_OK;
@@ -197,13 +214,14 @@ static tsw_status add_weight(tsw_source *source, uint32_t id, tsw_error *error) 
     return tsw_source_read(source, &weight, 0, data, (size_t)weight.bytes, error);
 }
 
-tsw_status tsw_source_find_weights(tsw_source *source, tsw_error *error) {
+tsw_status tsw_source_find_weights(tsw_model_source *source, tsw_error *error) {
     for (uint32_t id = 0; id < tsw_onnx_constant_count(source->onnx); id++)
         TSW_TRY(add_weight(source, id, error));
     return TSW_OK;
 }
 
-static tsw_status digest_files(const tsw_source *source, tsw_hasher *hasher, tsw_error *error) {
+static tsw_status digest_files(const tsw_model_source *source, tsw_hasher *hasher,
+                               tsw_error *error) {
     if (!tsw_hasher_add_file(hasher, source->descriptor, 0, source->size))
         return fail_to_read("reading", error);
     for (size_t i = 0; i < source->weights.count; i++) {
@@ -214,10 +232,11 @@ static tsw_status digest_files(const tsw_source *source, tsw_hasher *hasher, tsw
                         tsw_hasher_add_file(hasher, descriptor, weight->offset, weight->bytes);
         TSW_TRY(close_file(source, weight, descriptor, was_read, error));
     }
-    return check_unchanged(source, error);
+    return tsw_source_check_unchanged(source, error);
 }
 
-tsw_status tsw_source_digest(const tsw_source *source, tsw_digest *out_digest, tsw_error *error) {
+tsw_status tsw_source_digest(const tsw_model_source *source, tsw_digest *out_digest,
+                             tsw_error *error) {
     tsw_hasher *hasher = tsw_hasher_create();
     if (!hasher) return tsw_no_memory(error);
     tsw_status status = digest_files(source, hasher, error);

@@ -80,3 +80,23 @@ def test_the_front_ends_use_only_public_headers():
 def test_each_header_compiles_alone(compiler):
     flags = ["-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{ROOT}/include"]
     assert run(*compiler, *flags, *HEADERS) == ""
+
+
+def sources():
+    return list((ROOT / "src").rglob("*.[ch]"))
+
+
+def test_only_its_own_folder_knows_onnx_runtime():
+    found = [
+        (path.relative_to(ROOT).as_posix(), line.strip())
+        for path in [*sources(), *(ROOT / "cli").glob("*.[ch]")]
+        if "engines/onnxruntime" not in path.parent.as_posix()
+        for line in path.read_text().splitlines()
+        if re.search(r"\btsw_ort_|onnxruntime_c_api|\bOrt[A-Z]", line)
+    ]
+    assert found == [("src/model/model.c", ".create_loader = tsw_ort_loader_create,")]
+
+
+def test_one_file_maps_pages():
+    calls = re.compile(r"\b(mmap|munmap|mremap|madvise|mprotect)\(")
+    assert [path.name for path in sources() if calls.search(path.read_text())] == ["pages.c"]

@@ -1,5 +1,6 @@
 """tenstow run, and the example that does the same in C."""
 
+import os
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 from support.encoder import encoder_inputs
 from support.paths import BUILD, ROOT
 from support.runners import Plain, assert_identical, save_model, seeded
+from support.shell import run
 
 DOUBLE = "m (float[batch, 4] x) => (float[batch, 4] y) { y = Add(x, x) }"
 
@@ -181,3 +183,49 @@ def test_the_library_of_the_python_wheel(tenstow, double, monkeypatch):
     assert tenstow.json("run", double, "--dim=batch=1")["arena_bytes"] == 64
     monkeypatch.setenv("TENSTOW_ONNXRUNTIME", "/no/such/library.so")
     assert "/no/such/library.so" in tenstow.refuses("run", double, "--dim=batch=1")
+
+
+def test_state_is_kept_only_on_request(tenstow, tmp_path):
+    text = "m (float[1] x, float[1] past_sum) => (float[1] present_sum) "
+    path = save_model(tmp_path / "m.onnx", text + "{ present_sum = Add(past_sum, x) }")
+    np.save(tmp_path / "one.npy", np.ones(1, np.float32))
+    inputs = [f"--input={name}={tmp_path}/one.npy" for name in ("x", "past_sum")]
+    for more, total in ([], 2), (["--keep-state"], 4):
+        tenstow("run", path, *inputs, "--repeat=3", "--output-dir", tmp_path, *more)
+        assert np.load(tmp_path / "present_sum.npy") == total
+
+
+def test_an_input_named_logits_is_no_decoder(tenstow, tmp_path):
+    text = "m (int64[1, n] input_ids, float[1, 4] logits) => (float[1, 4] y) { y = Relu(logits) }"
+    np.save(tmp_path / "ids.npy", [1])
+    asked = [save_model(tmp_path / "m.onnx", text), f"--input=input_ids={tmp_path}/ids.npy"]
+    assert 'no output "logits"' in tenstow.refuses("generate", *asked, "--max-new-tokens=1")
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("fast", "not KEY=VALUE"),
+        ("speed=1", "no such key"),
+        ("graph_optimization_level=3", "basic, extended"),
+        ("dimension.n=-1", "from 0 to"),
+        ("session.use_env_allocators=1", "tenstow decides"),
+    ],
+)
+def test_a_setting_that_is_not_honoured_is_refused(tenstow, tmp_path, setting, words):
+    path = save_model(tmp_path / "m.onnx", "m (float[1] x) => (float[1] y) { y = Neg(x) }")
+    assert words in tenstow.refuses("run", path, "--setting", setting)
+
+
+@pytest.mark.parametrize(("chosen", "seen"), [({}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")])
+def test_telemetry_is_off_unless_the_user_has_chosen(tenstow, tmp_path, chosen, seen):
+    """In place of ONNX Runtime, the command loads a library that prints the variable."""
+    (tmp_path / "spy.c").write_text(
+        "#include <stdio.h>\n#include <stdlib.h>\n__attribute__((constructor)) void spy(void) "
+        '{ fprintf(stderr, "[%s]", getenv("ORT_DISABLE_TELEMETRY")); }'
+    )
+    run("cc", "-shared", "-fPIC", "spy.c", "-o", "spy.so", cwd=tmp_path)
+    path = save_model(tmp_path / "m.onnx", "m (float[1] x) => (float[1] y) { y = Neg(x) }")
+    environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    environment |= chosen | {"TENSTOW_ONNXRUNTIME": str(tmp_path / "spy.so")}
+    assert f"[{seen}]" in tenstow.refuses("run", path, env=environment)

@@ -1,5 +1,7 @@
 """State that the runner keeps, against ONNX Runtime with every output fed back by hand."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -240,8 +242,9 @@ def test_shapes_that_defy_the_guess_are_still_right(tmp_path, keep, scheme):
     ],
 )
 def test_usual_names_are_paired(tmp_path, past, present, paired):
-    with StateTool(tmp_path, history(lambda _, joined: joined, past, present)) as tool:
-        assert (tool.scheme(past) != "none") == paired
+    refusal = contextlib.nullcontext() if paired else pytest.raises(Refused, match="no state")
+    with refusal, StateTool(tmp_path, history(lambda _, joined: joined, past, present)) as tool:
+        assert tool.scheme(past) != "none"
 
 
 @pytest.mark.parametrize(

@@ -168,7 +168,7 @@ int main(int argc, char **argv) {
     static driver d;
     d.path = argv[2];
     d.options = (tsw_runner_options){
-        .threads = 1, .state = (const char *const *)argv + 3, .keep_state = true};
+        .threads = 1, .state = (const char *const *)argv + 3, .keep_state = argc == 3};
     tsw_error error;
     tsw_status status = !strcmp(argv[1], "run")
                             ? tsw_runner_open(d.path, &d.options, &d.runner, &error)

@@ -43,8 +43,8 @@ static tsw_status save(const ort_loader *self, const tsw_optimize_request *reque
     if (!status) status = tsw_ort_options_create(api, request->settings, 1, &options, error);
     if (!status) status = ask_to_save(api, request, path.data, as_two_files, options, error);
     if (!status)
-        status = TSW_ORT(CreateSessionFromArray(self->environment, request->model,
-                                                request->model_bytes, options, &session));
+        status = tsw_ort_session_create(api, self->environment, request->model,
+                                        request->model_bytes, options, &session, error);
     api->ReleaseSession(session);
     api->ReleaseSessionOptions(options);
     tsw_fork_allow();

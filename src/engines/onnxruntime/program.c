@@ -1,6 +1,6 @@
 #include "engines/onnxruntime/program.h"
 
-#include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -17,6 +17,7 @@ typedef struct ort_program {
     OrtValue **weights;
     uint32_t weight_count;
     OrtSession *session;
+    pid_t workers_process; // Where its worker threads are, or zero if it has none.
 } ort_program;
 
 static tsw_status create_engine(tsw_program *program, tsw_engine **out_engine, tsw_error *error) {
@@ -25,7 +26,8 @@ static tsw_status create_engine(tsw_program *program, tsw_engine **out_engine, t
 }
 
 static void release_weights(ort_program *self) {
-    while (self->weight_count) self->api->ReleaseValue(self->weights[--self->weight_count]);
+    while (self->weights && self->weight_count)
+        self->api->ReleaseValue(self->weights[--self->weight_count]);
     tsw_free(&self->allocator, self->weights);
     self->weights = NULL;
 }
@@ -33,7 +35,9 @@ static void release_weights(ort_program *self) {
 static void destroy(tsw_program *program) {
     ort_program *self = (ort_program *)program;
     tsw_fork_delay();
-    self->api->ReleaseSession(self->session);
+    // A child of a fork would wait for ever for threads that it does not have.
+    if (!self->workers_process || self->workers_process == getpid())
+        self->api->ReleaseSession(self->session);
     tsw_fork_allow();
     release_weights(self);
     tsw_ort_steps_release(&self->steps);
@@ -77,8 +81,8 @@ static tsw_status load(ort_program *self, const tsw_ort_library *library, OrtEnv
 
     tsw_ort_route loading = {&self->heap, request->weight_heap, false};
     const tsw_ort_route *before = tsw_ort_route_swap(&loading);
-    tsw_status status = TSW_ORT(CreateSessionFromArray(
-        environment, request->model, request->model_bytes, *options, &self->session));
+    tsw_status status = tsw_ort_session_create(
+        api, environment, request->model, request->model_bytes, *options, &self->session, error);
     tsw_ort_route_swap(before);
     if (!request->optimized) release_weights(self);
     return status;
@@ -93,6 +97,7 @@ tsw_status tsw_ort_program_load(const tsw_ort_library *library, OrtEnv *environm
     self->program.ops = &ops;
     self->allocator = tsw_allocator_keep(request->allocator);
     self->api = library->api;
+    self->workers_process = request->threads == 1 ? 0 : getpid();
     OrtSessionOptions *options = NULL;
     tsw_fork_delay();
     tsw_status status = load(self, library, environment, request, &options, error);

@@ -1,6 +1,7 @@
 #include "engines/onnxruntime/settings.h"
 
 #include <errno.h>
+#include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,4 +94,17 @@ tsw_status tsw_ort_options_create(const OrtApi *api, const char *const *settings
         if (status != TSW_OK) return TSW_FAIL_IN(error, status, "setting \"%.200s\"", *settings);
     }
     return TSW_OK;
+}
+
+tsw_status tsw_ort_session_create(const OrtApi *api, const OrtEnv *environment, const void *model,
+                                  size_t model_bytes, const OrtSessionOptions *options,
+                                  OrtSession **out_session, tsw_error *error) {
+    int chosen;
+    fenv_t callers;
+    TSW_ORT_TRY(HasSessionConfigEntry(options, "session.set_denormal_as_zero", &chosen));
+    fegetenv(&callers);
+    tsw_status status =
+        TSW_ORT(CreateSessionFromArray(environment, model, model_bytes, options, out_session));
+    if (!chosen) fesetenv(&callers);
+    return status;
 }

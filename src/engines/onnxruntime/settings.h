@@ -9,4 +9,10 @@
 tsw_status tsw_ort_options_create(const OrtApi *api, const char *const *settings, uint32_t threads,
                                   OrtSessionOptions **out_options, tsw_error *error);
 
+// The first session of an instance of the library sets whether the calling thread flushes denormal
+// numbers to zero. The caller's own choice is put back, unless the options make one.
+tsw_status tsw_ort_session_create(const OrtApi *api, const OrtEnv *environment, const void *model,
+                                  size_t model_bytes, const OrtSessionOptions *options,
+                                  OrtSession **out_session, tsw_error *error);
+
 #endif

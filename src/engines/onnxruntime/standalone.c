@@ -16,7 +16,7 @@ tsw_status tsw_ort_open(const char *path, const tsw_ort_options *options, tsw_en
                             .allocator = given.allocator,
                             .threads = given.threads,
                             .copy_weights = given.copy_weights};
-    tsw_source source;
+    tsw_model_source source;
     tsw_loaded *model = NULL;
     TSW_TRY(tsw_source_open(&source, path, given.allocator, error));
     tsw_status status = tsw_loaded_create(&source, &how, &model, error);

@@ -1,5 +1,7 @@
 #include "engines/onnxruntime/step.h"
 
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,6 +38,38 @@ static size_t aliases(int **out_inputs, int **out_outputs) {
     static const int first = 0;
     *out_inputs = *out_outputs = (int *)&first;
     return 1;
+}
+
+// Loops and scans read their bodies' inferred shapes, so a step must not hide its input's. The API
+// takes an extent only as a number or a name, and shows an unknown rank as zero.
+static OrtStatus *infer(const OrtCustomOp *op, OrtShapeInferContext *context) {
+    static atomic_uint unnamed;
+    const OrtApi *api = ((const tsw_ort_steps *)op)->api;
+    const OrtTensorTypeAndShapeInfo *input = NULL;
+    OrtTensorTypeAndShapeInfo *output = NULL;
+    ONNXTensorElementDataType type;
+    size_t rank = 0;
+    int64_t extents[TSW_MAX_RANK];
+    const char *names[TSW_MAX_RANK];
+    char made[TSW_MAX_RANK][32];
+    OrtStatus *failure = api->ShapeInferContext_GetInputTypeShape(context, 0, (void *)&input);
+    if (!failure) failure = api->GetDimensionsCount(input, &rank);
+    if (failure || !rank || rank > TSW_MAX_RANK) return failure;
+    failure = api->GetTensorElementType(input, &type);
+    if (!failure) failure = api->GetDimensions(input, extents, rank);
+    if (!failure) failure = api->GetSymbolicDimensions(input, names, rank);
+    for (size_t axis = 0; !failure && axis < rank; axis++) {
+        if (extents[axis] >= 0 || *names[axis]) continue;
+        (void)snprintf(made[axis], sizeof *made, "tenstow unknown %u", unnamed++);
+        names[axis] = made[axis];
+    }
+    if (!failure) failure = api->CreateTensorTypeAndShapeInfo(&output);
+    if (!failure) failure = api->SetTensorElementType(output, type);
+    if (!failure) failure = api->SetDimensions(output, extents, rank);
+    if (!failure) failure = api->SetSymbolicDimensions(output, names, rank);
+    if (!failure) failure = api->ShapeInferContext_SetOutputTypeShape(context, 0, output);
+    api->ReleaseTensorTypeAndShapeInfo(output);
+    return failure;
 }
 
 static OrtStatus *create(const OrtCustomOp *op, const OrtApi *api, const OrtKernelInfo *info,
@@ -88,6 +122,7 @@ tsw_status tsw_ort_steps_add(tsw_ort_steps *steps, const OrtApi *api,
                                     .GetEndVersion = last_version,
                                     .GetAliasMap = aliases,
                                     .ReleaseAliasMap = release_aliases,
+                                    .InferOutputShapeFn = infer,
                                     .CreateKernelV2 = create,
                                     .KernelComputeV2 = compute,
                                     .KernelDestroy = free},

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "formats/onnx/model.h"
+#include "formats/onnx/schema.h"
 
 const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *onnx) { return &onnx->info; }
 const tsw_graph *tsw_onnx_graph(const tsw_onnx *onnx) { return &onnx->ir.view; }
@@ -94,4 +95,21 @@ tsw_status tsw_onnx_registry(const tsw_onnx *onnx, tsw_registry **out_registry, 
         *out_registry = NULL;
     }
     return status;
+}
+
+const char *tsw_onnx_denotation(const tsw_onnx *onnx, uint32_t index, uint32_t axis,
+                                size_t *out_length) {
+    const ir_declarations *inputs = &onnx->ir.subgraph_details.items[0].inputs;
+    tsw_pb message = {0}, found = {0};
+    if (index < inputs->count)
+        message = (tsw_pb){inputs->items[index].source.at, inputs->items[index].source.end};
+    message = tsw_pb_last(message, PB_BYTES(VALUE_TYPE)).bytes;
+    message = tsw_pb_last(message, PB_BYTES(TYPE_TENSOR)).bytes;
+    message = tsw_pb_last(message, PB_BYTES(TENSOR_TYPE_SHAPE)).bytes;
+    uint32_t seen = 0;
+    for (tsw_pb_field dim; tsw_pb_next(&message, &dim);)
+        if (dim.tag == PB_BYTES(SHAPE_DIM) && seen++ == axis)
+            found = tsw_pb_last(dim.bytes, PB_BYTES(DIM_DENOTATION)).bytes;
+    *out_length = tsw_pb_size(found);
+    return *out_length ? (const char *)found.at : "";
 }

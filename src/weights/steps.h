@@ -1,6 +1,6 @@
 // A pass that lets a run be followed from one large weight to the next.
-#ifndef TENSTOW_REWRITE_STEPS_H
-#define TENSTOW_REWRITE_STEPS_H
+#ifndef TENSTOW_WEIGHTS_STEPS_H
+#define TENSTOW_WEIGHTS_STEPS_H
 
 #include "graph/edit/ir.h"
 
