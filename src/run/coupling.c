@@ -112,7 +112,12 @@ static fact follow(const row_walk *self, uint32_t op) {
     case AXES_ONWARD:
     case AXES_SOFTMAX:
     case AXES_CUMULATIVE:
-    case AXES_SPATIAL:
+    case AXES_CHANNELS:
+    case AXES_CONV:
+    case AXES_POOL:
+    case AXES_CONCAT:
+    case AXES_SLICE:
+    case AXES_PAD:
     case AXES_RESIZE: return x;
     case AXES_BROADCAST: return after_broadcast(self, op);
     case AXES_TRANSPOSE: return after_transpose(self, op);

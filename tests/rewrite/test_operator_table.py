@@ -7,8 +7,9 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from support.paths import ROOT
 
 TEXT = (ROOT / "src/graph/edit/operator_table.h").read_text()
+DOMAINS = {"STANDARD": "", "MICROSOFT": "com.microsoft", "NCHWC": "com.microsoft.nchwc"}
 ROWS = {
-    ({"STANDARD": "", "MICROSOFT": "com.microsoft"}[macro], name): fields
+    (DOMAINS[macro], name): fields
     for macro, name, fields in re.findall(r"^(\w+)\((\w+), (.*?)\)$", TEXT, re.M | re.S)
 }
 SCHEMAS = {

@@ -52,6 +52,7 @@ typedef struct ir_tensor {
     uint32_t next; // The next initializer of its subgraph, removed or not.
     bool relocated, removed;
     ir_bytes source;
+    const void *decoded; // The raw bytes of a single number that is IR_ENCODED, or NULL.
 } ir_tensor;
 
 typedef enum ir_attribute_kind {

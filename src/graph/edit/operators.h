@@ -4,12 +4,14 @@
 #ifndef TENSTOW_GRAPH_EDIT_OPERATORS_H
 #define TENSTOW_GRAPH_EDIT_OPERATORS_H
 
-#include "tenstow/status.h"
+#include "tenstow/dtype.h"
 
-// OP_Add, and OP_ms_FusedMatMul for ONNX Runtime's domain "com.microsoft".
+// OP_Add, and OP_ms_FusedMatMul and OP_nchwc_Conv for ONNX Runtime's domains "com.microsoft" and
+// "com.microsoft.nchwc". The last keeps channels in blocks, though its shapes do not show it.
 typedef enum ir_opcode {
 #define STANDARD(type, ...) OP_##type,
 #define MICROSOFT(type, ...) OP_ms_##type,
+#define NCHWC(type, ...) OP_nchwc_##type,
 #include "graph/edit/operator_table.h"
     OP_UNKNOWN, // Any other operator, and every call of a local function.
 } ir_opcode;
@@ -26,14 +28,29 @@ typedef enum ir_axis_rule {
     AXES_CUMULATIVE, // Keeps the shape, and mixes along the axis that input 1 holds.
     AXES_REDUCE,     // Folds the "axes", which are an attribute or input 1.
     AXES_ARG_REDUCE, // Folds `axis`.
-    AXES_SPATIAL,    // Keeps the rank and the batch axis, and mixes channels or pixels.
-    AXES_RESIZE,     // Keeps the rank, and cuts, joins or stretches some axes.
-    AXES_RESHAPE,    // Keeps the elements in their order, under another shape.
+    AXES_QUANTIZED,  // AXES_BROADCAST for input 0 and input `second`. The rest are scales.
+    AXES_CHANNELS,   // Keeps the shape, and normalizes with settings for each channel.
+    AXES_CONV,       // Slides the weights in input `second` over the pixels.
+    AXES_CONV_TRANSPOSE,
+    AXES_POOL,
+    AXES_GLOBAL_POOL,
+    AXES_REORDER, // To or from the blocked layout.
+    AXES_SHUFFLE, // Between channels and blocks of pixels.
+    AXES_RESIZE,
+    AXES_RESHAPE, // Keeps the elements in their order, under another shape.
     AXES_TRANSPOSE,
-    AXES_GATHER,    // Picks from input 0 along `axis`, by the indices in input 1.
-    AXES_MATMUL,    // Replaces the last axis of input 0 with the columns of input 1.
-    AXES_GEMM,      // The same for two matrices, under "transA" and "transB".
+    AXES_EXPAND, // Repeats input 0, or a number, to a shape that an input gives.
+    AXES_CONCAT,
+    AXES_SLICE, // Slice and Split.
+    AXES_PAD,
+    AXES_GATHER,  // Picks from input 0 along `axis`, by the indices in input 1.
+    AXES_MATMUL,  // Replaces the last axis of input 0 with the columns of input 1.
+    AXES_PRODUCT, // The same with input `second`, and transposes or settings for each row.
+    AXES_GEMM,    // The same for two matrices, under "transA" and "transB".
+    AXES_EINSUM,
+    AXES_ATTENTION,
     AXES_RECURRENT, // Steps along the axis that "layout" names.
+    AXES_OWN,       // Like no other operator.
 } ir_axis_rule;
 
 typedef uint32_t ir_traits;
@@ -52,6 +69,8 @@ enum {
     TRAIT_UNIFORM = 1 << 9,
     // ONNX Runtime computes each element with the same bits wherever in the tensor it lies.
     TRAIT_EXACT = 1 << 10,
+    TRAIT_BLOCKED = 1 << 12, // It reads or writes channels in blocks.
+    TRAIT_RANDOM = 1 << 11,  // Two runs on the same inputs can differ.
 };
 
 typedef struct ir_operator {
@@ -66,6 +85,9 @@ typedef struct ir_operator {
     // For attention: the first of the inputs that hold the past, or zero. Outputs 1 and 2 are those
     // inputs with the new positions appended.
     uint8_t cache_input;
+    uint8_t second;  // The input that is its second operand, if that is not input 1.
+    uint8_t like;    // The input whose type output 0 has,
+    tsw_dtype dtype; // unless it always has this one.
 } ir_operator;
 
 // Neither returns NULL: there is a row for OP_UNKNOWN, which claims nothing.

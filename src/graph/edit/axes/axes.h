@@ -22,6 +22,7 @@ typedef enum ir_need_kind {
     // It lists extents, as a Reshape's target or an Expand's shape does. A piece needs a list of
     // its own extents in its place. The list's values reach the output in no other way.
     NEED_EXTENTS,
+    NEED_REPEATS, // The same for a Tile's counts, where only that of this axis changes, to b - a.
 } ir_need_kind;
 
 typedef struct ir_need {
@@ -38,7 +39,8 @@ typedef struct ir_need {
 typedef enum ir_change {
     CHANGE_NONE,
     // A convolution or pool: "pads" of this axis become `before` and `after`, and "auto_pad" goes.
-    // tsw_axis_pads gives the pads of the other axes.
+    // tsw_axis_pads gives the pads of the other axes. Padding is not always zeros: a quantized
+    // convolution pads with its zero point, and a pool may leave it out.
     CHANGE_PADS,
     // A ConvTranspose: the same, with no "output_padding" on this axis. A negative `after` goes
     // there instead. The span is at least the stride, so `before` is never negative.
@@ -52,7 +54,6 @@ typedef enum ir_change {
     CHANGE_PAD_AMOUNTS, // A Pad with a constant: the amounts of this axis are `before` and `after`.
     CHANGE_JOIN,        // A Concat along this axis. An input whose reach is empty may be left out.
     CHANGE_GROUPS,      // A convolution cut by groups: "group" is the number in the piece.
-    CHANGE_HEADS,       // Attention cut by heads: "num_heads" is the number in the piece.
 } ir_change;
 
 // For which pieces ONNX Runtime gives the same bits as for the whole. bits.c has the reasons.
@@ -61,8 +62,12 @@ typedef struct ir_bits {
     uint32_t least;    // Positions in a piece. At least 1.
     uint32_t multiple; // Every piece starts at a multiple of this. At least 1.
     // The product of the extents from axis 2 on is at least this, in the piece of input 0 and of
-    // the output.
+    // the output, for each thread.
     uint32_t least_pixels;
+    // Two more lower limits on the positions, which depend on other extents. Neither is unknown.
+    // The second holds with several threads. Unless its value is zero, a piece then also needs two
+    // positions for each thread.
+    ir_sym least_by_shape, least_threaded;
 } ir_bits;
 
 enum { IR_MOST_NEEDS = 32 };

@@ -3,9 +3,10 @@
 // What is said here holds for every run that succeeds and whose inputs meet the conditions. The
 // conditions are whatever had to be assumed: that inputs agree on a named dimension, that none is
 // empty, that two extents which meet in a sum are equal and not broadcast, that a slice ends within
-// its tensor. They are over the inputs' extents alone, so tsw_forecast_evaluate checks them before
-// a run. Nothing is assumed of a length that depends on the data: it is a variable of its own. The
-// shapes that a model declares for values other than its inputs are not used.
+// its tensor, that a small default is not replaced. They are over the inputs' extents alone, so
+// tsw_forecast_evaluate checks them before a run. Nothing is assumed of a length that depends on
+// the data: it is a variable of its own. The shapes that a model declares for values other than its
+// inputs are not used.
 #ifndef TENSTOW_GRAPH_EDIT_SHAPES_SHAPES_H
 #define TENSTOW_GRAPH_EDIT_SHAPES_SHAPES_H
 
@@ -51,6 +52,7 @@ struct ir_shapes {
     ir_observer observer;
     tsw_region region;
     TSW_ARRAY(uint8_t) assumed; // By expression: whether it is among the conditions.
+    bool closed;                // No more conditions may be added.
     int64_t steps;              // Left, since functions can multiply the work.
 };
 
@@ -68,10 +70,17 @@ const ir_shape *tsw_shapes_of(const ir_shapes *shapes, uint32_t value);
 // The product of the extents of the axes [first, end).
 ir_sym tsw_shapes_product(ir_shapes *shapes, const ir_shape *shape, int32_t first, int32_t end);
 
+// Whether a >= b, or a == b, holds under the conditions. Until the inference ends, these add a
+// condition for `node` if one can be checked and could hold.
+bool tsw_shapes_at_least(ir_shapes *shapes, uint32_t node, ir_sym a, ir_sym b);
+bool tsw_shapes_equal(ir_shapes *shapes, uint32_t node, ir_sym a, ir_sym b);
+
 // What evaluating needs of an inference. It outlives the graph, and threads may share it.
 typedef struct ir_forecast {
     ir_symbols symbols;
-    ir_shape *inputs; // Of the main graph, in its order, with no contents.
+    // Of the main graph, in its order, with no contents. One that still counts them has a default
+    // whose elements were relied on.
+    ir_shape *inputs;
     ir_condition *conditions;
     uint32_t input_count, condition_count;
 } ir_forecast;
@@ -85,6 +94,9 @@ void tsw_forecast_release(ir_forecast *forecast);
 // shape for each input of the main graph, of rank TSW_ANY for one that takes its default. False if
 // a condition fails, and then nothing that was inferred is known to hold.
 bool tsw_forecast_evaluate(const ir_forecast *forecast, const tsw_shape *inputs, int64_t *numbers);
+
+// After that has failed: the node whose condition is broken, or TSW_NO_ID if it is an input's.
+uint32_t tsw_forecast_culprit(const ir_forecast *forecast, const int64_t *numbers);
 
 // A shape and its size under `numbers`. False if they are not known.
 bool tsw_shape_evaluate(const ir_shape *shape, const int64_t *numbers, tsw_shape *out_shape,

@@ -80,8 +80,16 @@ sym_marks tsw_sym_marks(const ir_symbols *symbols, ir_sym a); // MARK_DATA for S
 // Whether a >= b is proved.
 bool tsw_sym_at_least(ir_symbols *symbols, ir_sym a, ir_sym b);
 
-// Fills in `numbers`, which has an item for each of `entries`. The caller has set those of the
-// variables, to SYM_NO_VALUE where it has none.
-void tsw_symbols_evaluate(const ir_symbols *symbols, int64_t *numbers);
+// Takes it as true from now on that `a` is not negative, where that bounds a single atom.
+void tsw_sym_narrow(ir_symbols *symbols, ir_sym a);
+
+ir_sym tsw_sym_real(ir_symbols *symbols, float real);
+bool tsw_sym_is_real(const ir_symbols *symbols, ir_sym a, float *out_real);
+
+// A copy that can only be evaluated. False when out of memory.
+bool tsw_symbols_copy(ir_symbols *out_copy, const ir_symbols *symbols);
+// Fills in the items of `numbers`, one for each of `entries`, that are SYM_NO_VALUE and follow from
+// the others. False if a variable is outside its limits.
+bool tsw_symbols_evaluate(const ir_symbols *symbols, int64_t *numbers);
 
 #endif
