@@ -35,7 +35,9 @@ enum {
     TSW_F8E8M0 = 24,
     TSW_U2 = 25,
     TSW_I2 = 26,
-    TSW_DTYPE_COUNT = 27,
+    TSW_F6E2M3 = 27,
+    TSW_F6E3M2 = 28,
+    TSW_DTYPE_COUNT = 29,
 };
 
 // NumPy's letters for the kinds of type.

@@ -53,10 +53,10 @@ TSW_API tsw_status tsw_tensor_reshape(tsw_tensor *tensor, tsw_shape shape, tsw_e
 TSW_API tsw_status tsw_tensor_copy(const tsw_tensor *to, const tsw_tensor *from, tsw_error *error);
 
 TSW_API bool tsw_tensor_is_null(const tsw_tensor *tensor);
-TSW_API bool tsw_tensor_is_empty(const tsw_tensor *tensor);
-TSW_API uint64_t tsw_tensor_element_count(const tsw_tensor *tensor);       // Zero when null.
-TSW_API uint64_t tsw_tensor_bytes(const tsw_tensor *tensor);               // Of its present shape.
-TSW_API tsw_span tsw_tensor_span(const tsw_tensor *tensor);                // Just those bytes.
+TSW_API bool tsw_tensor_is_empty(const tsw_tensor *tensor);          // Null, or of no elements.
+TSW_API uint64_t tsw_tensor_element_count(const tsw_tensor *tensor); // Zero when null.
+TSW_API uint64_t tsw_tensor_bytes(const tsw_tensor *tensor);         // Of its present shape.
+TSW_API tsw_span tsw_tensor_span(const tsw_tensor *tensor);          // Just those bytes.
 TSW_API int64_t tsw_tensor_stride(const tsw_tensor *tensor, int32_t axis); // -1: no such axis.
 
 // The elements, or NULL and an error unless they are of `dtype` and the host can address them.

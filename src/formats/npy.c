@@ -162,13 +162,16 @@ static void swap_bytes(uint8_t *data, size_t size, size_t width) {
 
 // In place: each packed byte is written after the last of its elements is read.
 static void pack(uint8_t *data, size_t count, uint32_t bits) {
-    size_t each = bits == 4 ? 2 : 4;
-    for (size_t first = 0; first < count; first += each) {
-        unsigned byte = 0;
-        for (size_t i = 0; i < each && first + i < count; i++)
-            byte |= (data[first + i] & ((1u << bits) - 1)) << (i * bits);
-        data[first / each] = (uint8_t)byte;
+    uint8_t *out = data;
+    uint32_t pending = 0, pending_bits = 0;
+    for (size_t i = 0; i < count; i++) {
+        pending |= (data[i] & ((1u << bits) - 1)) << pending_bits;
+        if ((pending_bits += bits) < 8) continue;
+        *out++ = (uint8_t)pending;
+        pending >>= 8;
+        pending_bits -= 8;
     }
+    if (pending_bits) *out = (uint8_t)pending;
 }
 
 static tsw_status read_elements(const header *h, tsw_dtype dtype, const uint8_t *data, size_t size,
@@ -188,7 +191,7 @@ static tsw_status read_elements(const header *h, tsw_dtype dtype, const uint8_t 
     if (memory && !tsw_device_can_address(TSW_DEVICE_CPU, memory))
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the host cannot address the memory");
     // With room for one packed element to a byte.
-    tsw_shape room = TSW_SHAPE((int64_t)(packed ? count * (8 / tsw_dtype_bits(dtype)) : count));
+    tsw_shape room = TSW_SHAPE((int64_t)(packed ? count * 8 / tsw_dtype_bits(dtype) + 1 : count));
     TSW_TRY(tsw_tensor_allocate(tensor, NULL, dtype, room, memory, error));
     uint8_t *copy = tsw_span_address(tensor->storage);
     if (is_transposed(h))
@@ -247,7 +250,8 @@ static tsw_status write_unpacked(const uint8_t *data, uint64_t count, uint32_t b
         size_t size = (size_t)TSW_MIN(count - first, sizeof block);
         for (size_t i = 0; i < size; i++) {
             uint64_t bit = (first + i) * bits;
-            block[i] = (uint8_t)(data[bit / 8] >> bit % 8 & ((1u << bits) - 1));
+            uint32_t pair = data[bit / 8] + 256u * data[(bit + bits - 1) / 8];
+            block[i] = (uint8_t)(pair >> bit % 8 & ((1u << bits) - 1));
         }
         TSW_TRY(tsw_output_write(output, block, size, error));
     }

@@ -47,6 +47,13 @@ tsw_status tsw_growing_reserve_zeros(const tsw_memory *memory, tsw_growing *buff
     return TSW_OK;
 }
 
+void tsw_growing_forget(const tsw_memory *memory, const tsw_growing *buffer, uint64_t start,
+                        uint64_t end) {
+    uint64_t page = tsw_page_bytes(), first = tsw_round_up(start, page), last = end - end % page;
+    if (uses_pages(memory) && first < last)
+        tsw_pages_discard((char *)tsw_span_address(buffer->span) + first, last - first);
+}
+
 void tsw_growing_release(const tsw_memory *memory, tsw_growing *buffer) {
     if (!uses_pages(memory))
         tsw_memory_free(memory, buffer->span);

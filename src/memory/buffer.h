@@ -16,6 +16,9 @@ tsw_status tsw_growing_reserve(const tsw_memory *memory, tsw_growing *buffer, ui
 // The same for a buffer that is only ever read, and reads as zeros.
 tsw_status tsw_growing_reserve_zeros(const tsw_memory *memory, tsw_growing *buffer, uint64_t bytes,
                                      tsw_error *error);
+// Says that the bytes from `start` to `end` no longer matter, so their pages can be given back.
+void tsw_growing_forget(const tsw_memory *memory, const tsw_growing *buffer, uint64_t start,
+                        uint64_t end);
 void tsw_growing_release(const tsw_memory *memory, tsw_growing *buffer);
 
 // A view of a growing buffer is on this memory, which warns that its bytes will change or move.

@@ -233,6 +233,8 @@ static tsw_status check(const tsw_binding *binding, slot *s, const tsw_tensor *t
     if (!tsw_device_can_address(wants->device, tensor->memory))
         return TSW_FAIL(error, TSW_ERR_MISMATCH, "expected memory on %s but its tensor is on %s",
                         tsw_device_name(wants->device), tsw_device_name(tensor->memory->device));
+    if (tensor->read_only && wants->spec.io != TSW_INPUT)
+        return TSW_FAIL(error, TSW_ERR_MISMATCH, "its tensor is read-only");
     uint64_t start = wants->device == TSW_DEVICE_OPENCL ? tensor->storage.offset : position(tensor);
     if (tensor->storage.bytes && start & (wants->alignment - 1))
         return TSW_FAIL(error, TSW_ERR_MISMATCH, "its address is not a multiple of %" PRIu32,

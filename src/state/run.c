@@ -13,7 +13,7 @@ static tsw_status check_inputs(const tsw_state *state, const tsw_state_slot *slo
     const tsw_pair *pair = slot->pair;
     for (int32_t axis = 0; axis < pair->rank; axis++) {
         tsw_pair_extent extent = pair->extents[axis];
-        if (extent.kind != TSW_EXTENT_SHARED || tsw_tensor_is_empty(&tensors[extent.input]))
+        if (extent.kind != TSW_EXTENT_SHARED || tsw_tensor_is_null(&tensors[extent.input]))
             continue;
         const tsw_shape *given = &tensors[extent.input].shape;
         if (tsw_shape_dim(given, (int32_t)extent.value) != slot->shape.dims[axis])
@@ -47,7 +47,7 @@ static tsw_status choose_schemes(tsw_state *state, const tsw_tensor *tensors, bo
     bool share = true;
     for (tsw_state_slot *slot = state->slots; slot < end; slot++) {
         const tsw_pair *pair = slot->pair;
-        bool kept = tsw_tensor_is_empty(&tensors[pair->input]);
+        bool kept = tsw_tensor_is_null(&tensors[pair->input]);
         slot->scheme = !kept   ? TSW_STATE_NONE
                        : guess ? tsw_scheme_choose(state, slot)
                                : TSW_STATE_COPIED;

@@ -54,7 +54,7 @@ tsw_status tsw_slot_first_shape(const tsw_state *state, const tsw_pair *pair,
         out_shape->dims[axis] = extent.value;
         if (!known || extent.kind == TSW_EXTENT_FIXED) continue;
         const tsw_tensor *source = &tensors[extent.input];
-        if (tsw_tensor_is_empty(source))
+        if (tsw_tensor_is_null(source))
             return TSW_FAIL(error, TSW_ERR_NOT_FOUND, "input \"%s\" is not set",
                             tsw_registry_name(state->registry, extent.input));
         out_shape->dims[axis] = tsw_shape_dim(&source->shape, (int32_t)extent.value);
@@ -82,11 +82,15 @@ tsw_status tsw_slot_set_room(const tsw_state *state, tsw_state_slot *slot, int64
     uint64_t bytes = tsw_slot_bytes(slot), rows = 1;
     for (int32_t outer = 0; outer < axis; outer++) rows *= (uint64_t)shape.dims[outer];
     char *data = tsw_span_address(slot->current.span);
-    for (uint64_t i = 1; bytes && i < rows; i++) {
-        uint64_t row = room < slot->room ? i : rows - i;
-        uint64_t position = bytes / rows / (uint64_t)slot->shape.dims[axis];
-        memmove(data + row * (uint64_t)room * position,
-                data + row * (uint64_t)slot->room * position, bytes / rows);
+    uint64_t position = bytes ? bytes / rows / (uint64_t)slot->shape.dims[axis] : 0;
+    uint64_t old_pitch = (uint64_t)slot->room * position, pitch = (uint64_t)room * position;
+    for (uint64_t i = 0; bytes && i < rows; i++) {
+        uint64_t row = pitch < old_pitch ? i : rows - 1 - i;
+        if (row) memmove(data + row * pitch, data + row * old_pitch, bytes / rows);
+        // The room after it holds only what other rows have left behind.
+        if (pitch > old_pitch)
+            tsw_growing_forget(&state->memory, &slot->current, row * pitch + bytes / rows,
+                               (row + 1) * pitch);
     }
     slot->room = room;
     return TSW_OK;

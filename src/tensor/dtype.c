@@ -49,6 +49,8 @@ static const entry table[TSW_DTYPE_COUNT] = {
     [TSW_F8E8M0]     = {"float8_e8m0fnu",  NULL,       8,   'f', 11, -1, 14, 8, NAN_ONES},
     [TSW_U2]         = {"uint2",           NULL,       2,   'u', -1, -1,  1, 0, IEEE},
     [TSW_I2]         = {"int2",            NULL,       2,   'i', -1, 19,  0, 0, IEEE},
+    [TSW_F6E2M3]     = {"float6_e2m3fn",   NULL,       6,   'f', -1, -1, 15, 2, FINITE},
+    [TSW_F6E3M2]     = {"float6_e3m2fn",   NULL,       6,   'f', -1, -1, 16, 3, FINITE},
 };
 // clang-format on
 
@@ -122,19 +124,21 @@ double tsw_dtype_read(tsw_dtype dtype, const void *data, uint64_t index) {
     const entry *type = lookup(dtype == TSW_C64 ? TSW_F32 : dtype == TSW_C128 ? TSW_F64 : dtype);
     if (!type->bits) return NAN;
     union {
-        uint8_t u8;
+        uint8_t u8[2]; // Six bits may lie in two bytes.
         uint16_t u16;
         uint32_t u32;
         uint64_t u64;
         float f32;
         double f64;
     } cell = {.u64 = 0};
-    memcpy(&cell, (const char *)data + index * type->bits / 8, (type->bits + 7u) / 8);
+    uint32_t shift = (uint32_t)(index * type->bits % 8);
+    memcpy(&cell, (const char *)data + index * type->bits / 8, (shift + type->bits + 7u) / 8);
     uint64_t sign = (uint64_t)1 << (type->bits - 1);
     uint64_t pattern = type->bits == 64   ? cell.u64
                        : type->bits == 32 ? cell.u32
-                       : type->bits == 16 ? cell.u16
-                                          : cell.u8 >> (index * type->bits % 8) & (2 * sign - 1);
+                       : type->bits == 16
+                           ? cell.u16
+                           : (cell.u8[0] + 256u * cell.u8[1]) >> shift & (2 * sign - 1);
     switch (type->kind) {
     case TSW_KIND_BOOL: return pattern != 0;
     case TSW_KIND_UNSIGNED: return (double)pattern;

@@ -104,7 +104,7 @@ tsw_status tsw_tensor_copy(const tsw_tensor *to, const tsw_tensor *from, tsw_err
 
 bool tsw_tensor_is_null(const tsw_tensor *tensor) { return !tensor->memory; }
 
-bool tsw_tensor_is_empty(const tsw_tensor *tensor) { return tsw_tensor_is_null(tensor); }
+bool tsw_tensor_is_empty(const tsw_tensor *tensor) { return !tsw_tensor_element_count(tensor); }
 
 uint64_t tsw_tensor_element_count(const tsw_tensor *tensor) {
     uint64_t count = 0;
@@ -130,6 +130,10 @@ int64_t tsw_tensor_stride(const tsw_tensor *tensor, int32_t axis) {
 
 void *tsw_tensor_data(const tsw_tensor *tensor, tsw_dtype dtype, tsw_error *error) {
     static const uint64_t no_elements;
+    if (!tensor) {
+        tsw_error_set(error, TSW_ERR_ARGUMENT, "the tensor is NULL");
+        return NULL;
+    }
     const char *name = label(tensor->name);
     void *data = tensor->storage.bytes ? tsw_span_address(tensor->storage) : (void *)&no_elements;
     if (tsw_tensor_is_null(tensor))

@@ -57,6 +57,8 @@ def test_every_layout_gives_the_same_array(tmp_path):
         ("int4", "f11001"),
         ("int2", "4d01"),
         ("float4_e2m1fn", "a22002"),
+        ("float6_e2m3fn", "080a2008"),
+        ("float6_e3m2fn", "0c0b300c"),
     ],
 )
 def test_types_that_numpy_lacks_are_raw_elements(tmp_path, name, memory):

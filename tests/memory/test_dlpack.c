@@ -20,6 +20,8 @@ TEST(codes_are_those_of_the_header) {
         {TSW_F8E5M2, kDLFloat8_e5m2, 8},
         {TSW_F8E5M2FNUZ, kDLFloat8_e5m2fnuz, 8},
         {TSW_F8E8M0, kDLFloat8_e8m0fnu, 8},
+        {TSW_F6E2M3, kDLFloat6_e2m3fn, 6},
+        {TSW_F6E3M2, kDLFloat6_e3m2fn, 6},
         {TSW_F4E2M1, kDLFloat4_e2m1fn, 4},
     };
     for (size_t i = 0; i < sizeof expected / sizeof *expected; i++)

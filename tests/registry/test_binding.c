@@ -174,6 +174,13 @@ TEST(a_bad_tensor_changes_nothing) {
         assert_ok(bind(&r));
         assert_int_equal(r.engine.calls, 6);
     }
+    tsw_tensor input = view(0, 8), output = view(1, 8);
+    input.read_only = output.read_only = true;
+    put(&r, "x", input);
+    put(&r, "y", output);
+    assert_fails(bind(&r), TSW_ERR_MISMATCH, "\"y\": its tensor is read-only");
+    put(&r, "y", view(1, 8));
+    assert_ok(bind(&r));
     r.rows = 10;
     assert_fails(bind(&r), TSW_ERR_MISMATCH, "rows = 10 is above its maximum of 9");
     r.rows = TSW_UNSET;

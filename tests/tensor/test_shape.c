@@ -19,7 +19,7 @@ TEST(every_dtype_round_trips_through_its_names_and_codes) {
             assert_int_equal(tsw_dtype_from_code(code, system), code < 0 ? TSW_DTYPE_NONE : dtype);
         }
     }
-    assert_int_equal(count, 25);
+    assert_int_equal(count, 27);
     const tsw_dtype tensorrt[] = {TSW_F32,      TSW_F16,  TSW_I8,  TSW_I32, TSW_BOOL,   TSW_U8,
                                   TSW_F8E4M3FN, TSW_BF16, TSW_I64, TSW_I4,  TSW_F4E2M1, TSW_F8E8M0};
     for (int code = 0; code < 12; code++)
@@ -53,6 +53,12 @@ TEST(elements_read_as_their_formats_say) {
     const uint8_t packed[] = {0xE4, 0x1B};
     assert_true(tsw_dtype_read(TSW_U4, packed, 1) == 14 && tsw_dtype_read(TSW_I4, packed, 2) == -5);
     assert_true(tsw_dtype_read(TSW_U2, packed, 3) == 3 && tsw_dtype_read(TSW_I2, packed, 5) == -2);
+    const uint8_t sixes[] = {0x5F, 0xF0, 0x23}; // 0x1F, 0x01, 0x3F and 0x08.
+    const double e2m3[] = {7.5, 0.125, -7.5, 1}, e3m2[] = {28, 0.0625, -28, 0.5};
+    for (int i = 0; i < 4; i++)
+        assert_true(tsw_dtype_read(TSW_F6E2M3, sixes, i) == e2m3[i] &&
+                    tsw_dtype_read(TSW_F6E3M2, sixes, i) == e3m2[i]);
+    assert_int_equal(tsw_dtype_from_code(27, TSW_DTYPE_ONNX), TSW_F6E2M3);
 }
 
 TEST(sizes_are_checked) {

@@ -76,7 +76,10 @@ TEST(views_are_checked) {
                  TSW_ERR_ARGUMENT, "negative");
     assert_ok(tsw_tensor_wrap(&view, "v", TSW_I32, TSW_SHAPE(0, 3), NULL, &error));
     assert_true(!tsw_tensor_is_null(&view) && tsw_tensor_data(&view, TSW_I32, &error));
+    assert_true(tsw_tensor_is_empty(&view) && tsw_tensor_is_empty(&(tsw_tensor){0}));
     assert_ok(tsw_tensor_wrap(&view, "v", TSW_I32, TSW_SHAPE(1), (char *)data + 1, &error));
+    assert_false(tsw_tensor_is_empty(&view));
+    assert_null(tsw_tensor_data(NULL, TSW_I32, &error));
     assert_null(tsw_tensor_data(&view, TSW_I32, &error));
 }
 

@@ -163,6 +163,8 @@ bool tsw_onnx_decode_varints(tsw_pb tensor, tsw_region *region, tsw_value *value
                                                              : TENSOR_INT32S;
     int64_t ints[MOST_DECODED];
     size_t width = (tsw_dtype_bits(dtype) + 7) / 8;
+    // Six-bit elements come one to an integer, which is not how they are packed.
+    if (tsw_dtype_bits(dtype) == 6) return true;
     if (!width || width > sizeof *ints || value->data_bytes > MOST_DECODED * width) return true;
     size_t count = tsw_pb_ints(tensor, number, ints, MOST_DECODED);
     if (count * width != value->data_bytes) return true;
