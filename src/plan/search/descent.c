@@ -28,7 +28,7 @@ typedef struct valley {
     tsw_section_range with_walls;
     uint64_t floor, left, right; // A wall that no unplaced box crosses is NONE.
     // `inside` lists first the boxes that can rest on its floor, and from its far end downwards
-    // the free ones that lie wholly over raised sections.
+    // those that lie wholly over raised sections.
     uint32_t resting, floating;
     uint32_t overdue; // The first section of a box that the floor has passed, or TSW_NO_ID.
     uint64_t roof;    // The lowest of its sections'.
@@ -72,64 +72,76 @@ static bool can_rest(tsw_descent *d, const tsw_box *box, uint64_t floor) {
     return s > d->sections + box->last;
 }
 
-static void list_box(tsw_descent *d, valley *v, uint32_t index) {
-    tsw_box *box = &d->boxes[index];
-    tsw_section *from = &d->sections[box->first], *to = &d->sections[box->last + 1];
-    from->inside += box->size;
-    to->inside -= box->size;
-    if (!box->fixed) box->offset = v->floor;
-    bool held = false; // It may hang from its ring or its pin, with nothing beneath it.
-    if (!box->free || box->fixed) {
-        v->all_free = false;
-        held = box->fixed || is_linked(d, box);
-        if (!box->fixed) box->offset = tsw_box_lift(d, box, v->floor, d->ceiling - from->need);
-        if (held && !box->fixed && d->proving) v->step = v->floor + d->grain;
-        if (box->offset < v->floor || (box->offset > box->highest && box->offset != NONE))
-            v->overdue = box->first;
-    }
-    if (v->floor > box->highest) v->overdue = box->first;
-    if (!held && from->solid_before == to->solid_before) {
-        if (box->offset != NONE) d->inside[--v->floating] = index;
-        return;
-    }
-    // Of boxes that can change places, only the first is tried.
-    const tsw_box *before = v->resting ? &d->boxes[d->inside[v->resting - 1]] : NULL;
-    if (before && before->hash == box->hash && !before->fixed && !box->fixed) return;
-    if ((box->offset != v->floor || box->offset + box->size > v->roof) &&
-        !can_rest(d, box, v->floor))
-        return;
-    d->inside[v->resting++] = index;
-    v->step = TSW_MIN(v->step, box->offset + box->size);
-    from->options++;
-    to->options--;
+typedef enum footing { FLOATING, RESTING, BLOCKED } footing;
+
+// Sets the `offset` at which a box would rest, and says whether it can. `solid` is whether some
+// section under it is.
+static footing find_footing(tsw_descent *d, valley *v, tsw_box *box, bool solid) {
+    v->all_free &= box->free;
+    // A box may hang from its ring or its pin, with nothing beneath it.
+    bool hangs = box->fixed || is_linked(d, box);
+    if (!box->fixed)
+        box->offset = tsw_box_lift(d, box, v->floor, d->ceiling - d->sections[box->first].need);
+    if (hangs && !box->fixed && d->proving) v->step = v->floor + d->grain;
+    if (box->offset == NONE ? v->floor > box->highest
+                            : box->offset < v->floor || box->offset > box->highest)
+        v->overdue = box->first;
+    if (!solid && !hangs) return FLOATING;
+    bool clear = box->offset == v->floor && box->offset + box->size <= v->roof;
+    return clear || can_rest(d, box, v->floor) ? RESTING : BLOCKED;
 }
 
 static void list_boxes(tsw_descent *d, valley *v) {
     tsw_section *s = d->sections;
-    uint64_t roof = NONE;
     for (uint32_t at = v->first, solid = 0; at <= v->last + 1; solid += d->solid[at++]) {
         s[at].solid_before = solid;
         s[at].inside = s[at].options = 0;
     }
+    v->roof = NONE;
     for (uint32_t at = v->first; d->limited_count && at <= v->last; at++)
-        roof = TSW_MIN(roof, s[at].roof);
-    v->roof = roof;
+        v->roof = TSW_MIN(v->roof, s[at].roof);
     v->step = TSW_MIN(v->left, v->right);
-    v->resting = 0;
-    v->floating = d->box_count;
     v->overdue = TSW_NO_ID;
     v->all_free = true;
-    uint32_t begin = s[v->first].first_box, end = s[v->last + 1].first_box, seen = 0;
+    // Copies, because this is the search's innermost loop.
+    tsw_box *boxes = d->boxes;
+    uint32_t *inside = d->inside, last = v->last, resting = 0, floating = d->box_count, seen = 0;
+    uint64_t floor = v->floor, latest = 0, step = NONE;
+    uint64_t top = TSW_MIN(v->roof, d->capacity), headroom = top - TSW_MIN(top, floor);
+    uint32_t begin = s[v->first].first_box, end = s[last + 1].first_box;
     for (uint32_t word = begin / 64; word * 64 < end; word++) {
         uint64_t bits = d->unplaced[word];
         if (word == begin / 64) bits &= NONE << begin % 64;
         if (word == end / 64) bits &= ~(NONE << end % 64);
         for (; bits; bits &= bits - 1, seen++) {
             uint32_t index = word * 64 + (uint32_t)__builtin_ctzll(bits);
-            if (d->boxes[index].last <= v->last) list_box(d, v, index);
+            tsw_box *box = &boxes[index];
+            if (box->last > last) continue;
+            tsw_section *from = &s[box->first], *to = &s[box->last + 1];
+            uint64_t size = box->size;
+            from->inside += size;
+            to->inside -= size;
+            footing found = from->solid_before != to->solid_before ? RESTING : FLOATING;
+            if (box->free && size <= headroom)
+                box->offset = floor;
+            else
+                found = find_footing(d, v, box, found == RESTING);
+            if (found == FLOATING) {
+                inside[--floating] = index;
+            } else if (found == RESTING && (box->hash != latest || box->fixed)) {
+                // Of boxes that can change places, only the first is tried.
+                latest = box->fixed ? 0 : box->hash;
+                inside[resting++] = index;
+                step = TSW_MIN(step, box->offset + size);
+                from->options++;
+                to->options--;
+            }
         }
     }
-    d->work += 16 + 2 * (v->last - v->first + seen) + (end - begin) / 64;
+    v->resting = resting;
+    v->floating = floating;
+    v->step = TSW_MIN(v->step, step);
+    d->work += 16 + 2 * (last - v->first) + 4 * seen + (end - begin) / 64;
 }
 
 static uint64_t room_above(const tsw_descent *d, uint64_t height) {
@@ -153,7 +165,8 @@ static bool score_valley(tsw_descent *d, valley *v) {
     // With nothing to rest on its floor, the valley is a hole up to its lower wall.
     for (uint32_t i = v->floating; !v->resting && step == wall && i < d->box_count; i++) {
         const tsw_box *box = &d->boxes[d->inside[i]];
-        if (box->offset + box->size <= wall) return fail(d, v->with_walls, box->first);
+        if (box->offset != NONE && box->offset + box->size <= wall)
+            return fail(d, v->with_walls, box->first);
     }
     uint64_t inside = 0, above_wall = room_above(d, wall), above_step = room_above(d, step);
     uint32_t options = 0, best = v->first;

@@ -18,6 +18,10 @@ typedef struct tsw_box {
     uint64_t size; // Rounded up to the grain.
     uint64_t hash; // Equal for boxes that can change places.
     uint32_t first, last;
+    uint8_t kind, part_count, depth;
+    bool fixed;              // Its offset is settled, though the floor may not have reached it.
+    bool limited;            // It is fixed, or cannot lie at the top of the arena.
+    bool free;               // It may lie on any floor, and nothing moves with it.
     uint64_t offset;         // Where it lies, or would rest. In a part, from the whole's bottom.
     uint64_t least, highest; // It cannot lie outside these offsets.
     // Whether it can lie at an offset between those depends only on the offset modulo this. Zero
@@ -29,10 +33,6 @@ typedef struct tsw_box {
     uint32_t next;
     uint32_t urgency;
     uint32_t first_part, next_part; // A list that ends with TSW_NO_ID.
-    uint8_t kind, part_count, depth;
-    bool fixed;   // Its offset is settled, though the floor may not have reached it.
-    bool limited; // It is fixed, or cannot lie at the top of the arena.
-    bool free;    // It may lie on any floor, and nothing moves with it.
 
     // These describe the piece whose slot this is, or was, and never change.
     uint32_t slot, own_last;

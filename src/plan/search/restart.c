@@ -87,18 +87,20 @@ static bool allocate(tsw_search *search, const tsw_keyed *keys, const uint32_t *
     const tsw_model *model = search->model;
     tsw_region *region = &search->region;
     uint32_t count = d->box_count, sections = d->section_count + 1;
-    d->failure_mask = (uint32_t)TSW_MIN(UINT32_MAX >> __builtin_clz(count), 511) * 32 + 31;
-    d->boxes = tsw_region_alloc(region, 2 * count, sizeof *d->boxes);
-    d->sections = tsw_region_alloc(region, sections, sizeof *d->sections);
+    d->failure_mask = (uint32_t)TSW_MIN(UINT32_MAX >> __builtin_clz(count), 511) * 16 + 15;
+    // The largest come last, since a region doubles after each of them.
     d->solid = tsw_region_alloc(region, sections, 1);
     d->scores = tsw_region_alloc(region, 2 * sections + count / 64 + 1, sizeof *d->scores);
     d->inside = tsw_region_alloc(region, 2 * count, sizeof *d->inside);
-    d->failures = tsw_region_alloc(region, d->failure_mask + 1, sizeof *d->failures);
     search->items = tsw_region_alloc(region, model->shaped * model->item_count, sizeof(item_state));
+    d->sections = tsw_region_alloc(region, sections, sizeof *d->sections);
     search->best.boxes =
         tsw_region_alloc(region, (model->constrained ? 4 : 3) * count, sizeof(tsw_keyed));
+    d->arrangements = tsw_region_alloc(region, model->constrained * (d->failure_mask + 1), 8);
+    d->boxes = tsw_region_alloc(region, 2 * count, sizeof *d->boxes);
+    d->failures = tsw_region_alloc(region, d->failure_mask + 1, sizeof *d->failures);
     if (!search->best.boxes || !d->boxes || !d->sections || !d->solid || !d->scores || !d->inside ||
-        !d->failures || !search->items)
+        !d->failures || !search->items || !d->arrangements)
         return false;
     d->unplaced = d->scores + 2 * sections;
     d->limited = d->inside + count;
@@ -115,8 +117,7 @@ static bool allocate(tsw_search *search, const tsw_keyed *keys, const uint32_t *
     }
     for (uint32_t at = 1; at < sections; at++)
         d->sections[at].first_box += d->sections[at - 1].first_box;
-    d->arrangements = tsw_region_alloc(region, model->constrained * (d->failure_mask + 1), 8);
-    return d->arrangements;
+    return true;
 }
 
 tsw_search *tsw_search_create(const tsw_model *model, const bool *chosen, uint64_t seed,
