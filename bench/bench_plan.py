@@ -1,16 +1,20 @@
-"""The planner beside OmniMalloc's default allocator and its exact solver, SuperMalloc.
+"""The planner beside OmniMalloc's default allocator and its exact solver, SuperMalloc, and
+beside OR-Tools' CP-SAT, which unlike them takes gaps, parents, pins and alignments.
 
 Name sections to run only those: bench_plan.py tight large
 """
 
+import json
 import multiprocessing
 import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +22,8 @@ import omnimalloc
 from omnimalloc import _cpp
 from omnimalloc.allocators.supermalloc import SupermallocAllocator
 
-from support import lifetimes
+import cp_sat
+from support import lifetimes, shaped
 from support.lifetimes import Rows
 from support.paths import BUILD, CORPUS
 
@@ -128,10 +133,30 @@ def supermalloc(seconds: float) -> Allocator:
     return lambda given: SupermallocAllocator(seconds, num_threads=1).solve(given).allocations
 
 
-def corpus(folder: str) -> dict[str, Rows]:
+def corpus_paths(folder: str) -> list[Path]:
     paths = sorted((CORPUS / "lifetimes" / folder).glob("*.csv"))
     assert paths, "no corpus: set TENSTOW_CORPUS"
-    return {path.stem.removesuffix(".1048576"): lifetimes.read(path) for path in paths}
+    return paths
+
+
+def corpus(folder: str) -> dict[str, Rows]:
+    return {
+        path.stem.removesuffix(".1048576"): lifetimes.read(path) for path in corpus_paths(folder)
+    }
+
+
+def command(path: Path, *options: str) -> tuple[int, int, float]:
+    """The arena, the bound and the seconds of planning of `tenstow plan`."""
+    arguments = [str(BUILD / "bin" / "tenstow"), "plan", "--json", str(path), *options]
+    result = json.loads(subprocess.run(arguments, capture_output=True, check=False).stdout)
+    return result["arena_bytes"], result["lower_bound_bytes"], result["plan_seconds"]
+
+
+def mixed_problems(folder: str, kind: str, count: int) -> list[Path]:
+    return [
+        shaped.write(Path(folder, f"{kind} {seed}.csv"), shaped.make(kind, 300, seed))
+        for seed in range(SEED, SEED + count)
+    ]
 
 
 def row(*cells: object) -> None:
@@ -196,6 +221,48 @@ def generated() -> None:
             cells.append(f"{arenas.count(lifetimes.OPTIMUM)} of {len(arenas)}")
             cells.append(f"{statistics.mean(arenas) / lifetimes.OPTIMUM - 1:.2%}")
         row(kind, *cells)
+
+
+def features() -> None:
+    """Files with gaps, parents, pins or alignments, at the default effort."""
+    row("", "above the bound", "above 1048576", "seconds")
+    for path in corpus_paths("shaped"):
+        arena, bound, seconds = command(path)
+        planted = f"{arena / CAPACITY - 1:.2%}" if bound <= CAPACITY else ""
+        row(path.stem[:22], f"{arena / bound - 1:.2%}", planted, f"{seconds:.3g}")
+
+
+def mixed() -> None:
+    """Generated problems of 300 buffers with all four features: excess over their known plans."""
+    row("", "within 1%", "mean", "worst", "mean seconds", "most")
+    results: dict[str, list[tuple[int, int, float]]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for kind in shaped.KINDS:
+            results[kind] = list(map(command, mixed_problems(folder, kind, 10)))
+    results["all"] = [one for each in results.values() for one in each]
+    for kind, each in results.items():
+        above = [max(arena / lifetimes.OPTIMUM - 1, 0) for arena, _, _ in each]
+        seconds = [seconds for _, _, seconds in each]
+        close = f"{sum(one <= 0.01 for one in above)} of {len(above)}"
+        cells = f"{statistics.mean(above):.2%}", f"{max(above):.2%}"
+        row(kind, close, *cells, f"{statistics.mean(seconds):.2f}", f"{max(seconds):.2f}")
+
+
+def exact() -> None:
+    """Seconds to fit 1048576. CP-SAT has the better of one worker and its portfolio of eight."""
+    row("", "tenstow", "CP-SAT")
+    totals = np.zeros(2)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [path for path in corpus_paths("shaped") if "densenet" not in path.name]
+        paths += [path for kind in shaped.KINDS for path in mixed_problems(folder, kind, 2)]
+        for path in paths:
+            arena, _, seconds = command(path, "--capacity", str(CAPACITY))
+            tries = [cp_sat.fit(path, CAPACITY, PEER_SECONDS, workers) for workers in (1, 8)]
+            peer = min(filter(None, tries), default=None)
+            own = f"{seconds:.3g}" if arena <= CAPACITY else "no fit"
+            row(path.stem[:22], own, f"{peer:.3g}" if peer else "no fit")
+            totals += (seconds, peer) if peer else 0
+    row("where CP-SAT fits", *(f"{total:.3g}" for total in totals), f"{totals[1] / totals[0]:.0f}x")
 
 
 def large() -> None:
@@ -268,7 +335,19 @@ def limits() -> None:
 
 
 def main() -> None:
-    sections = (tight, records, generated, large, scaling, defaults, graphs, limits)
+    sections = (
+        tight,
+        records,
+        generated,
+        features,
+        mixed,
+        exact,
+        large,
+        scaling,
+        defaults,
+        graphs,
+        limits,
+    )
     by_name = {section.__name__: section for section in sections}
     for name in sys.argv[1:] or by_name:
         print(f"\n{by_name[name].__doc__}")
