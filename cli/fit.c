@@ -22,14 +22,15 @@ static bool show_progress(void *context, uint64_t arena_bytes, uint32_t percent_
 
 static json_t *ports_json(const tsw_fit_result *result, tsw_io io) {
     json_t *list = json_array();
-    for (const tsw_fit_port *port = result->ports; port < result->ports + result->port_count;
-         port++)
+    for (uint32_t i = 0; i < result->port_count; i++) {
+        const tsw_fit_port *port = &result->ports[i];
         if (port->io == io)
             json_array_append_new(
                 list,
                 json_pack("{s:I,s:o,s:s,s:f,s:I}", "index", (json_int_t)port->index, "name",
                           cli_json_text(port->name), "dtype", tsw_dtype_name(port->dtype), "scale",
                           (double)port->scale, "zero_point", (json_int_t)port->zero_point));
+    }
     return list;
 }
 
@@ -74,12 +75,13 @@ static void print_change(const char *label, uint64_t before, uint64_t after) {
 }
 
 static void print_ports(const request *r, const tsw_fit_result *result) {
-    for (const tsw_fit_port *port = result->ports; port < result->ports + result->port_count;
-         port++)
+    for (uint32_t i = 0; i < result->port_count; i++) {
+        const tsw_fit_port *port = &result->ports[i];
         cli_row(port->io == TSW_INPUT ? "input" : "output",
                 "%u (%s) is now %s with scale %.9g and zero point %lld", (unsigned)port->index,
                 port->name, tsw_dtype_name(port->dtype), (double)port->scale,
                 (long long)port->zero_point);
+    }
     if (r->options.quantized_io && !result->port_count)
         cli_row("--quantized-io", "nothing to drop: the inputs and outputs are as they were");
     uint64_t smaller = result->quantized_io_arena_bytes;
