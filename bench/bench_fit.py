@@ -81,8 +81,8 @@ def main() -> None:
         corpus = {path.stem: path.read_bytes() for path in sorted(CORPUS.glob("tflite/*.tflite"))}
         table("Vision models of the corpus", {name: corpus[name] for name in micro.HEADLINE})
         rest = corpus.keys() - {*micro.HEADLINE, *micro.NOT_RUN, "person_detect_vela"}
-        cases = {path.stem: path.read_bytes() for path in sorted(CORPUS.glob("tflite-cases/*"))}
-        table("Small cases", cases)
+        cases = sorted(CORPUS.glob("tflite-cases/conv1d_*.tflite"))
+        table("1-D convolutions", {path.stem: path.read_bytes() for path in cases})
         table("The rest that TFLM runs", {name: corpus[name] for name in sorted(rest)})
     table("Generated int8 vision models", {name: vision_model(name) for name in VISION})
 

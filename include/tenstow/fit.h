@@ -63,7 +63,8 @@ typedef struct tsw_fit_result {
     // What a short search found with `quantized_io`. Zero if that was set or saves nothing, and
     // with a fast budget or a budget that was met.
     uint64_t quantized_io_arena_bytes;
-    // Names an operator of the original, left as it was, that the target's kernels get wrong.
+    // An operator of the original, still there, that the target's kernels get wrong; or without a
+    // target, that some chip would need more. NULL if neither.
     const char *warning;
 } tsw_fit_result;
 

@@ -11,6 +11,7 @@
 
 // The search that only tells what `quantized_io` would save has this part of the effort.
 enum { PREVIEW_DIVISOR = 6 };
+enum { SMALL_GAIN_DIVISOR = 5 }; // Of the original arena.
 
 typedef struct job {
     const tsw_tflite *model;
@@ -68,8 +69,27 @@ static tsw_status compare(const job *j, const tsw_tflite *model, const tsw_tflit
     return TSW_OK;
 }
 
-// Sets `*out_why` if `model` is best left as it is, and otherwise makes the fit's the rewritten
-// one.
+// Without a target, a gain may come from scratch or pointers that the user's chip does not have.
+// Only a large one with the reference kernels, which any chip can run, is worth a loss elsewhere.
+static tsw_status check_chips(const job *j, const tsw_tflite *model, uint64_t gain_bytes,
+                              const char **out_why) {
+    tsw_fit *fit = j->fit;
+    for (const tsw_platform *chip = NULL; (chip = tsw_platform_next_chip(j->platform, chip));) {
+        int64_t growth;
+        TSW_TRY(compare(j, model, fit->rewrite.file.model, chip, &growth));
+        if (growth <= 0) continue;
+        if (j->platform->kernels == TSW_KERNELS_REFERENCE &&
+            gain_bytes > tsw_micro_get_needs(fit->before)->arena_bytes / SMALL_GAIN_DIVISOR)
+            fit->result.warning = "with some chips' own kernels it needs more than the original; "
+                                  "name the target";
+        else
+            *out_why = "what was found is larger on some chips; name the target";
+        break;
+    }
+    return TSW_OK;
+}
+
+// Sets `*out_why` if `model` is best left as it is, and otherwise gives the fit the rewritten one.
 static tsw_status improve(job *j, const tsw_tflite *model, const char **out_why) {
     tsw_fit *fit = j->fit;
     if (has_inner_variables(model))
@@ -83,12 +103,7 @@ static tsw_status improve(job *j, const tsw_tflite *model, const char **out_why)
     int64_t growth;
     TSW_TRY(compare(j, model, rewritten, j->platform, &growth));
     if (growth >= 0) *out_why = "no change makes its arena smaller";
-    // Without a target, scratch is the most that any chip takes, and a gain may be only there.
-    for (const tsw_platform *chip = NULL;
-         !*out_why && (chip = tsw_platform_next_chip(j->platform, chip));) {
-        TSW_TRY(compare(j, model, rewritten, chip, &growth));
-        if (growth > 0) *out_why = "what was found is larger on some chips; name the target";
-    }
+    if (!*out_why) TSW_TRY(check_chips(j, model, (uint64_t)-growth, out_why));
     if (!*out_why) fit->model = rewritten;
     return TSW_OK;
 }

@@ -123,6 +123,7 @@ const tsw_platform *tsw_platform_next_chip(const tsw_platform *platform, const t
     if (platform->target) return NULL;
     for (chip = chip ? chip + 1 : chip_of(TSW_TARGET_CORTEX_M4);
          chip < platforms + TSW_LENGTH(platforms); chip++)
-        if (chip->kernels == platform->kernels) return chip;
+        if (chip->kernels == platform->kernels || platform->kernels == TSW_KERNELS_REFERENCE)
+            return chip;
     return NULL;
 }

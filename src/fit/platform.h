@@ -37,7 +37,8 @@ typedef struct tsw_platform {
 tsw_status tsw_platform_find(tsw_kernels kernels, tsw_target target,
                              const tsw_platform **out_platform, tsw_error *error);
 
-// The chips whose kernels a platform without a target stands for, one at a time. Start with NULL.
+// The chips that a model for a platform without a target may end up on, one at a time. Start with
+// NULL.
 const tsw_platform *tsw_platform_next_chip(const tsw_platform *platform, const tsw_platform *chip);
 
 #endif

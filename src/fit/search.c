@@ -259,7 +259,7 @@ static tsw_status anneal(search *s, const candidate *from, const phase *how) {
 }
 
 // Takes back from the best candidate, one at a time, what turns out to gain nothing.
-static tsw_status tidy(search *s) {
+static tsw_status tidy(search *s, uint64_t planner_steps) {
     uint64_t end = s->spent + s->effort * TIDYING_PERCENT;
     for (uint32_t step = 0; step < TSW_UNDO_KINDS * s->count && s->spent < end; step++) {
         uint32_t layer = step % s->count;
@@ -269,7 +269,9 @@ static tsw_status tidy(search *s) {
         copy(s, &s->trial, &s->best);
         s->trial.schedules[layer] = undone;
         TSW_TRY(measure(s, &usable));
-        if (usable && is_better(s, &s->trial, &s->best)) TSW_TRY(pack(s, 0));
+        if (!usable || !is_better(s, &s->trial, &s->best)) continue;
+        TSW_TRY(pack(s, planner_steps));
+        s->spent += s->effort / 4;
     }
     return TSW_OK;
 }
@@ -285,7 +287,7 @@ static tsw_status explore(search *s, int starts, uint64_t planner_steps) {
     s->mover.loops = !s->options->no_loops;
     TSW_TRY(anneal(s, &s->best, &polishing));
     TSW_TRY(resume(s, &s->current, planner_steps));
-    TSW_TRY(tidy(s));
+    TSW_TRY(tidy(s, planner_steps / 8 + 1));
     return resume(s, &s->best, 4 * planner_steps);
 }
 

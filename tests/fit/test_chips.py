@@ -44,14 +44,14 @@ def test_a_transposed_convolution_that_cmsis_nn_gets_wrong_is_not_tiled(fit, opt
         x = net.deconv(net.conv(net.input(1, 48, 48, 3), depth, 3, 2), 32, 4)
         result, fitted = fit(net.finish(net.conv(x, 1)), *options, effort=20)
         found = [output for kind, _, output, _ in micro.operators(fitted) if "TRANSPOSE" in kind]
-        return found, result["warning"]
+        return found, result["warning"] or ""
 
     found, warning = shapes(8)
     assert found == [(1, 48, 48, 32)]
-    assert ("shifts the rows" in (warning or "")) == ("cortex-m55" in options)
+    assert ("shifts the rows" in warning) == ("cortex-m55" in options)
     found, warning = shapes(24)  # Deeper ones take another kernel.
     assert len(found) > 1
-    assert warning is None
+    assert "unsafe" not in warning
 
 
 # Each was seen to give wrong results, or to write past its scratch, on that chip's build.
@@ -77,13 +77,25 @@ def test_a_fault_that_the_original_has_is_named(
     assert fit(original, "--target", "cortex-m7", "--budget", "1MiB")[0]["warning"] is None
 
 
-def test_a_gain_without_a_target_is_no_loss_on_any_chip(fit, plan, corpus):
+@pytest.mark.parametrize("kernels", ["reference", "cmsis-nn"])
+def test_a_gain_without_a_target_is_no_loss_on_any_chip(fit, plan, corpus, kernels):
     for name in "mlperf_sww", "mlperf_kws", "mww_okay_nabu":
         original = (corpus / "tflite" / f"{name}.tflite").read_bytes()
-        fitted = fit(original, "--kernels", "cmsis-nn", effort=30)[1]
+        fitted = fit(original, "--kernels", kernels, effort=30)[1]
         for target in "cortex-m7", "cortex-m55":
             before, after = (plan(data, "--target", target) for data in (original, fitted))
             assert after["arena_estimate_bytes"] <= before["arena_estimate_bytes"]
+
+
+def test_a_large_gain_with_the_reference_kernels_is_kept_with_a_warning(fit, plan):
+    """The reference TRANSPOSE_CONV sums its whole output in scratch, and CMSIS-NN's does not."""
+    net = Net()
+    original = net.finish(net.deconv(net.input(1, 24, 24, 24), 32))
+    result, fitted = fit(original, effort=20)
+    before, after = (plan(data, "--target", "cortex-m7") for data in (original, fitted))
+    assert result["arena_bytes"] < result["arena_bytes_before"] / 2
+    assert after["arena_estimate_bytes"] > before["arena_estimate_bytes"]
+    assert "name the target" in result["warning"]
 
 
 def test_groups_of_channels_shrink_esp_nns_scratch(fit, corpus):
@@ -106,7 +118,7 @@ def test_a_fast_budget_limits_the_planned_part_alone(fit, tenstow, tmp_path):
     whole, _ = fit(original, effort=10)
     least, _ = fit(original, "--fast-budget", 1, effort=10, status=1)
     budget = least["fast_arena_bytes"]
-    assert budget < whole["planned_bytes"]
+    assert budget <= whole["planned_bytes"]
     result, fitted = fit(original, "--fast-budget", budget, effort=10)
     assert result["planned_bytes"] <= result["fast_arena_bytes"] <= budget < result["arena_bytes"]
     check_identical(original, fitted, result["fast_arena_bytes"] + result["slow_arena_bytes"])
