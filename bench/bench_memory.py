@@ -9,6 +9,7 @@ arguments in TENSTOW_BENCH_MEMORY. The exit status is 1 if a section fails or an
 import argparse
 import json
 import os
+import random
 import shlex
 import sys
 import tempfile
@@ -26,6 +27,7 @@ from workloads import DECODERS, HEADLINE, SMALL, WORKLOADS
 
 PEERS = [PLAIN, "expert"]
 PROCESSES, CALLERS = 4, 4
+LARGE_SIDE, REQUESTS = 1036, 200
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,28 @@ def headline(job: Job) -> Figures:
 
 def small(job: Job) -> Figures:
     return report(job.each(job.running), tables.RUNNING)
+
+
+def large(job: Job) -> Figures:
+    requests = [{"pixel_values": [1, 3, LARGE_SIDE, LARGE_SIDE]}] * 2
+    results = job.each(lambda setups: measurements.serving(setups, requests), [PLAIN, "tenstow"])
+    return report(results, tables.SERVING)
+
+
+def sizes(job: Job) -> Figures:
+    """Up to 8 sentences of up to 512 tokens, or one image of 64 to 640 pixels a side."""
+
+    def serve(setups: Setups) -> dict[str, Figures]:
+        names, pick = list(setups[PLAIN].inputs), random.Random(0).randint
+        shapes = [
+            [1, 3, pick(64, 640), pick(64, 640)]
+            if "images" in names
+            else [pick(1, 8), pick(8, 512)]
+            for _ in range(REQUESTS)
+        ]
+        return measurements.serving(setups, [dict.fromkeys(names, shape) for shape in shapes])
+
+    return report(job.each(serve, [PLAIN, "tenstow"]), tables.SERVING)
 
 
 def decoders(job: Job) -> Figures:
@@ -120,6 +144,8 @@ SECTIONS = {
     for section in [
         Section(headline, "Loading and running", HEADLINE),
         Section(small, "Smaller inputs", SMALL),
+        Section(large, f"An image of {LARGE_SIDE} x {LARGE_SIDE}, twice", ["dinov2"]),
+        Section(sizes, f"{REQUESTS} requests at random sizes", ["minilm", "resnet50"]),
         Section(decoders, f"A 1,024-token prompt and {NEW_TOKENS} new tokens", DECODERS),
         Section(loading, "Loading alone", HEADLINE, (2,)),
         Section(workers, f"{PROCESSES} worker processes", ["bert-128"], (1,)),
@@ -138,7 +164,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="+",
         choices=[*PEERS, "tenstow"],
         default=[*PEERS, "tenstow"],
-        help="the defaults always run; loading, budget and sharing have fixed contenders",
+        help="the defaults always run; only headline, small, decoders and workers take others",
     )
     parser.add_argument("--threads", nargs="+", type=int, help="1 and 2 for most sections")
     parser.add_argument("--rounds", type=int, default=3, help="the fewest timed rounds")

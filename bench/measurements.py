@@ -6,7 +6,7 @@ turns in a rotating order, so that a busy moment slows them alike.
 
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -106,6 +106,33 @@ def running(setups: Setups, rounds: int) -> dict[str, Figures]:
         }
         for name in setups
     }
+
+
+def serving(setups: Setups, requests: Sequence[dict[str, list[int]]]) -> dict[str, Figures]:
+    """A request gives its inputs' shapes. Each contender serves them all for its peaks, which are
+    also noted halfway, and then again in a fresh process for its total time."""
+    figures: dict[str, Figures] = {}
+    for name, setup in setups.items():
+        with Process(setup) as process, PeakWatch(process.pid) as watch:
+            process.load()
+            for number, shapes in enumerate(requests):
+                process.call("run_shaped", shapes)
+                if number == (len(requests) - 1) // 2:
+                    figures[name] = {"halfway_private_bytes": watch.peak().private_bytes}
+            figures[name] |= watch.peak()._asdict() | process.call("arena")
+    with ExitStack() as stack:
+        processes = {name: stack.enter_context(Process(setup)) for name, setup in setups.items()}
+        for process in processes.values():
+            process.load()
+        waiting = {process: iter(requests) for process in processes.values()}
+        replies = take_turns(
+            processes, lambda p: p.call("run_shaped", next(waiting[p])), len(requests)
+        )
+    totals = {name: sum(reply["seconds"] for reply in each) for name, each in replies.items()}
+    for name, seconds in totals.items():
+        ratios = {peer: seconds / total for peer, total in totals.items()}
+        figures[name] |= {"seconds": seconds, "time_over": ratios, "same": agrees(replies, name)}
+    return figures
 
 
 def loading(plain: Setup, warm: Setup, rounds: int) -> dict[str, Figures]:

@@ -39,6 +39,14 @@ RUNNING: Columns = {
     "Time over defaults": lambda f: times(f["time_over"][PLAIN]),
     "Same bits": agreement,
 }
+SERVING: Columns = {
+    **PEAKS,
+    "Private halfway, MiB": lambda f: mib(f["halfway_private_bytes"]),
+    "Last arena, MiB": lambda f: mib(f["arena_bytes"]) if f["arena_bytes"] else "",
+    "All runs, ms": lambda f: ms(f["seconds"]),
+    "Time over defaults": lambda f: times(f["time_over"][PLAIN]),
+    "Same bits": agreement,
+}
 DECODING: Columns = {
     **PEAKS,
     "Load, ms": lambda f: ms(f["load_seconds"]),

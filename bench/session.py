@@ -118,6 +118,13 @@ class Session:
     def run(self) -> Reply:
         return self.request(self.feed)
 
+    def run_shaped(self, shapes: dict[str, list[int]]) -> Reply:
+        """Runs on the inputs' elements, repeated or cut short to fill these shapes."""
+        return self.request({name: np.resize(self.feed[name], shapes[name]) for name in shapes})
+
+    def arena(self) -> Reply:
+        return {"arena_bytes": self.model.stats.arena_bytes if self.engine == "tenstow" else None}
+
     def generate(self, count: int, resume: bool) -> Reply:
         """The result is every id since the prompt, and "seconds" is for one id after the first."""
         prompt = self.tokens[-1:] if resume else self.feed["input_ids"]

@@ -20,6 +20,8 @@ typedef struct cli_model {
      "the most bytes of weights resident at once"}, \
     {"copy-weights", CLI_FLAG, &(m).options.copy_weights, NULL, \
      "hold the weights in private memory, and leave the cache alone"}, \
+    {"no-tiling", CLI_FLAG, &(m).options.no_tiling, NULL, "never run the graph in pieces"}, \
+    {"tile-bytes", CLI_BYTES, &(m).options.tile_bytes, "BYTES", "the size of those pieces"}, \
     CLI_SETTING_OPTION(m)
 // clang-format on
 

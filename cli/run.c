@@ -213,6 +213,11 @@ static int print_json(const run_request *r, double first_seconds, double seconds
         object, json_pack("{so sI sI}", "weights", cli_json_weights(r->model.model), "state_bytes",
                           (json_int_t)tsw_state_bytes(tsw_runner_state(r->runner)), "output_bytes",
                           (json_int_t)output_bytes(r)));
+    json_object_update_new(
+        object,
+        json_pack("{sI so? so?}", "tiled_regions", (json_int_t)stats->tiled_regions, "peak_tensor",
+                  stats->peak_tensor ? cli_json_text(stats->peak_tensor) : NULL, "peak_operator",
+                  stats->peak_operator ? cli_json_text(stats->peak_operator) : NULL));
     if (stats->slice_rows)
         json_object_set_new(object, "slice_rows", json_integer((json_int_t)stats->slice_rows));
     if (stats->needed_bytes)
@@ -232,6 +237,11 @@ static int print_result(const run_request *r) {
     }
     if (stats->slice_rows)
         cli_row("rows in a slice", "%s", tsw_count_label(stats->slice_rows).text);
+    if (stats->tiled_regions)
+        cli_row("tiled regions", "%s", tsw_count_label(stats->tiled_regions).text);
+    if (stats->peak_tensor)
+        cli_row("largest at the peak", "%s, whole for %s", stats->peak_tensor,
+                stats->peak_operator);
     cli_rows_weights(r->model.model);
     cli_row_bytes("arena", stats->arena_bytes);
     cli_row_bytes("lower bound", stats->lower_bound_bytes);

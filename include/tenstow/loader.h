@@ -40,6 +40,7 @@ typedef struct tsw_load_request {
     // To be called by each step operator with its attribute, for as long as the program lasts.
     void (*on_step)(void *context, int64_t index);
     void *context;
+    const struct tsw_mover *mover; // Private to the default loader. Any other is given NULL.
 } tsw_load_request;
 
 typedef struct tsw_optimize_request {

@@ -32,6 +32,10 @@ typedef struct tsw_model_options {
     bool keep_state;   // Keep the pairs with the usual names too, such as a KV cache.
     bool copy_weights; // Leave the cache alone, and hold the weights in private memory.
     bool last_logits;  // See tsw_onnx_stub_options.
+
+    // Large runs are made in pieces, with the same bits: see docs/tiling.md.
+    uint64_t tile_bytes; // The size of a piece. By default it is chosen for speed.
+    bool no_tiling;      // Always run the whole graph.
 } tsw_model_options;
 
 // The first open of a model on a machine prepares it into the cache, and later ones map that. The

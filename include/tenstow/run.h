@@ -14,6 +14,10 @@ typedef struct tsw_runner_stats {
     uint64_t plans;                 // Made so far.
     uint64_t slice_rows;            // In the last run's slices. Zero without `split`.
     uint64_t needed_bytes;          // With `split` or a budget: the least budget for the last run.
+    uint64_t tiled_regions;         // The parts of the graph that the last run made in pieces.
+    // The largest tensor that was whole at its peak, and the type of the operator that needs it so.
+    // They last as long as the model, and are NULL where that was not foreseen.
+    const char *peak_tensor, *peak_operator;
 } tsw_runner_stats;
 
 // A dimension's name and extent. "INPUT:AXIS" names a dimension that has no name.

@@ -43,10 +43,12 @@ typedef struct tsw_runner_options {
     bool (*keep_going)(void *context);
     void *context;
 
-    // For these four, see tsw_model_options.
+    // For the rest, see tsw_model_options.
     bool copy_weights, last_logits;
     uint64_t weight_budget_bytes;
     bool keep_state;
+    uint64_t tile_bytes;
+    bool no_tiling;
 } tsw_runner_options;
 
 // Opens a model and gives it one runner. `options` may be NULL.

@@ -46,7 +46,8 @@ cdef extern from "tenstow/model.h" nogil:
         uint64_t weight_budget_bytes
         flag (*progress)(void *, const char *, double) noexcept
         void *context
-        flag keep_state, copy_weights, last_logits
+        uint64_t tile_bytes
+        flag keep_state, copy_weights, last_logits, no_tiling
     ctypedef struct tsw_weight_stats:
         uint64_t private_bytes, shared_bytes, resident_bytes
         const char *entry
@@ -72,7 +73,9 @@ cdef extern from "tenstow/generate.h" nogil:
         void *context
     ctypedef struct tsw_runner_stats:
         uint64_t arena_bytes, lower_bound_bytes, unplanned_allocations, outside_bytes, plans
-        uint64_t slice_rows, needed_bytes
+        uint64_t slice_rows, needed_bytes, tiled_regions
+        const char *peak_tensor
+        const char *peak_operator
     ctypedef struct tsw_extent:
         const char *name
         int64_t value

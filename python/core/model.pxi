@@ -24,6 +24,8 @@ cdef class Opening:
         options.library = self.keep.library()
         options.settings = self.pairs(given.settings)
         options.weight_budget_bytes = c_size("weight_budget", given.weight_budget)
+        options.no_tiling = not given.tiling
+        options.tile_bytes = c_size("tile_bytes", given.tile_bytes)
         options.progress, options.context = show_progress, <void *>self
         options.copy_weights, options.last_logits = given.copy_weights, given.generates
         if isinstance(given.state, (bool, numpy.bool_)):

@@ -365,4 +365,5 @@ cdef class Runner(Session):
         cdef const tsw_runner_stats *stats = &self.last_stats
         return RunnerStats(stats.arena_bytes, stats.lower_bound_bytes, stats.unplanned_allocations,
                            stats.outside_bytes, stats.plans, stats.slice_rows, stats.needed_bytes,
-                           state_bytes)
+                           state_bytes, stats.tiled_regions, text_of(stats.peak_tensor),
+                           text_of(stats.peak_operator))

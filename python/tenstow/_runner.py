@@ -42,7 +42,8 @@ class Runner(_core.Runner):
     slices, and `budget` bounds the arena and the outputs. `state` asks for outputs to be kept as
     the next run's inputs: True for those with the usual names, or a map from output to input.
     Runners joined by `share_arena` take turns in one arena. `weight_budget` bounds the weights
-    that are resident at once, and `copy_weights` keeps them out of the cache.
+    that are resident at once, and `copy_weights` keeps them out of the cache. Large runs are made
+    in pieces of about `tile_bytes`, with the same bits, unless `tiling` is False.
     """
 
     def __init__(
@@ -59,12 +60,22 @@ class Runner(_core.Runner):
         share_arena: "Runner | None" = None,
         weight_budget: Size | None = None,
         copy_weights: bool = False,
+        tiling: bool = True,
+        tile_bytes: Size | None = None,
     ) -> None:
         check_providers(providers or (), provider_options or ())
         if threads is None and sess_options is not None:
             threads = sess_options.intra_op_num_threads or None
         settings = settings_of(sess_options, path_or_bytes)
-        options = ModelOptions(settings, threads, state, weight_budget, copy_weights)
+        options = ModelOptions(
+            settings,
+            threads,
+            state,
+            weight_budget,
+            copy_weights,
+            tiling=tiling,
+            tile_bytes=tile_bytes,
+        )
         self._open(path_or_bytes, options, split, budget, share_arena)
         self._fixed = fixed_axes(settings, path_or_bytes)
 

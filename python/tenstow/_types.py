@@ -38,6 +38,8 @@ class ModelOptions(NamedTuple):
     weight_budget: Size | None = None
     copy_weights: bool = False
     generates: bool = False
+    tiling: bool = True
+    tile_bytes: Size | None = None
 
 
 class DeclaredAxis(NamedTuple):
@@ -74,6 +76,9 @@ class RunnerStats(NamedTuple):
     slice_rows: int  # In the last run's slices. Zero without `split`.
     needed_bytes: int  # With `split` or a budget: the least budget for the last run.
     state_bytes: int
+    tiled_regions: int  # The parts of the graph that the last run made in pieces.
+    peak_tensor: str | None  # The largest that was whole at its peak.
+    peak_operator: str | None  # The type of the operator that needs it whole.
 
 
 class GenerateStats(NamedTuple):

@@ -76,6 +76,7 @@ struct tsw_arena {
     // Of the run in progress.
     run_phase phase;
     uint64_t unplanned, spilled_bytes, most_spilled_bytes;
+    uint64_t live_bytes, limit_bytes, refused_bytes; // Of the blocks in `now`.
 };
 
 static bool holds(const shared_arena *shared, const char *address) {
@@ -152,6 +153,10 @@ static bool is_planned_step(const tsw_arena *self, size_t record) {
 }
 
 static void *allocate_in_run(tsw_arena *self, size_t bytes) {
+    if (self->limit_bytes && bytes > self->limit_bytes - self->live_bytes) {
+        if (!self->refused_bytes) self->refused_bytes = self->live_bytes + bytes;
+        return NULL;
+    }
     size_t index = self->now.records.count;
     if (index == TSW_MAX_RECORDS || !TSW_RESERVE(&self->allocator, self->now.records, index + 1))
         self->lost_track = true;
@@ -167,6 +172,7 @@ static void *allocate_in_run(tsw_arena *self, size_t bytes) {
         if (!address || self->lost_track) return address;
         *tsw_block_tag(address) = (uint32_t)index;
     }
+    self->live_bytes += bytes;
     self->now.records.items[self->now.records.count++] =
         (tsw_record){address, bytes, self->now.steps++, TSW_ALIVE};
     return address;
@@ -206,6 +212,7 @@ static void free_piece(tsw_arena *self, const char *address) {
         used->bytes = 0;
     }
     record->died = self->now.steps++;
+    self->live_bytes -= record->bytes;
 }
 
 static bool free_survivor(tsw_arena *self, const char *address) {
@@ -224,6 +231,7 @@ static void free_block(tsw_arena *self, char *block) {
     if (record) {
         if (!is_planned_step(self, index)) leave_plan(self);
         record->died = self->now.steps++;
+        self->live_bytes -= record->bytes;
         self->spilled_bytes -= TSW_MIN(record->bytes, self->spilled_bytes);
     }
     tsw_block_release(block);
@@ -309,6 +317,7 @@ tsw_status tsw_arena_begin(tsw_arena *arena, tsw_error *error) {
         arena->now.records.count = arena->now.steps = 0;
         arena->shared->pieces.count = 0;
         arena->unplanned = arena->spilled_bytes = arena->most_spilled_bytes = 0;
+        arena->live_bytes = 0;
         arena->complete = arena->lost_track = false;
         arena->phase = arena->plan.order ? FOLLOWING : DEPARTED;
     }
@@ -431,6 +440,16 @@ bool tsw_arena_adopt(tsw_arena *arena, tsw_tensor *view) {
     view->storage.handle = block;
     view->storage.offset = (uint64_t)(address - block);
     return true;
+}
+
+uint64_t tsw_arena_set_limit(tsw_arena *arena, uint64_t bytes) {
+    tsw_lock_take(&arena->lock);
+    assert(arena->phase == IDLE);
+    uint64_t refused_bytes = arena->refused_bytes;
+    arena->limit_bytes = bytes;
+    arena->refused_bytes = 0;
+    tsw_lock_drop(&arena->lock);
+    return refused_bytes;
 }
 
 void tsw_arena_keep_outputs_outside(tsw_arena *arena) { arena->outputs_outside = true; }

@@ -44,6 +44,10 @@ void tsw_arena_end_turn(tsw_arena *arena);
 tsw_status tsw_arena_begin(tsw_arena *arena, tsw_error *error);
 void tsw_arena_end(tsw_arena *arena, bool complete, tsw_runner_stats *stats);
 
+// Between runs: has an allocation fail if its run would then hold more than `bytes`, or with zero
+// lifts that. Returns what the first run to fail under the limit before would have held, or zero.
+uint64_t tsw_arena_set_limit(tsw_arena *arena, uint64_t bytes);
+
 // Moves a view of a block that the last run left alive onto the pool's memory, so that its block
 // can be retained. False for any other bytes.
 bool tsw_arena_adopt(tsw_arena *arena, tsw_tensor *view);

@@ -53,8 +53,12 @@ static tsw_status load(tsw_model *self, tsw_model_source *source, const tsw_mode
         .progress = options->progress,
         .context = options->context,
         .copy_weights = options->copy_weights,
+        .keeps_small = !self->pairs.count && tsw_tiler_may_tile(options),
         .must_share = must_share};
-    return tsw_loaded_create(source, &how, &self->loaded, error);
+    TSW_TRY(tsw_loaded_create(source, &how, &self->loaded, error));
+    // State is written over its own past, which is safe only in the order of the whole graph.
+    if (self->pairs.count || options->loader) return TSW_OK;
+    return tsw_tiler_create(self->loaded, options, &self->tiler, error);
 }
 
 // Closes `source`.
@@ -141,6 +145,7 @@ tsw_model *tsw_model_retain(tsw_model *model) {
 
 void tsw_model_destroy(tsw_model *model) {
     if (!model || atomic_fetch_sub_explicit(&model->users, 1, memory_order_acq_rel) > 1) return;
+    tsw_tiler_destroy(model->tiler);
     tsw_loaded_destroy(model->loaded);
     tsw_registry_destroy(model->registry);
     tsw_free(&model->allocator, model->pairs.pairs);

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "model/pairs.h"
+#include "model/tiler.h"
 #include "tenstow/model.h"
 #include "weights/load.h"
 
@@ -17,6 +18,7 @@ struct tsw_model {
     uint32_t output_count;
     tsw_pairs pairs;
     tsw_loaded *loaded;
+    tsw_tiler *tiler; // NULL with state, or with another engine than ONNX Runtime.
 };
 
 tsw_model *tsw_model_retain(tsw_model *model); // tsw_model_destroy gives the count back.

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/error.h"
+#include "run/tiled_engine.h"
 
 static tsw_status check_engine(const tsw_engine *engine, tsw_error *error) {
     const tsw_engine_ops *ops = engine->ops;
@@ -45,6 +46,8 @@ static tsw_status set_up(tsw_context *self, const tsw_context_options *options, 
     TSW_TRY(tsw_arena_create(&arena, &self->arena, error));
     TSW_TRY(loaded->program->ops->create_engine(loaded->program, &self->engine, error));
     TSW_TRY(check_engine(self->engine, error));
+    if (self->model->tiler)
+        TSW_TRY(tsw_tiled_engine_wrap(&self->engine, self->model->tiler, &self->allocator, error));
     self->watch.engine = self->engine;
     self->watch.keep_going = options->keep_going;
     self->watch.context = options->context;
@@ -142,9 +145,15 @@ tsw_status tsw_context_run_engine(tsw_context *context, tsw_error *error) {
     for (uint32_t id = 0; context->watch.keep_going && id < context->port_count; id++)
         if (context->ports[id].is_input) tsw_run_size_add(&size, &context->tensors[id]);
     engine->ops->reset(engine);
+    static const tsw_tile_choice whole;
+    const tsw_tile_choice *choice =
+        context->model->tiler ? tsw_tiled_engine_choose(engine, context->budget_bytes) : &whole;
     TSW_TRY(tsw_arena_begin(context->arena, error));
     tsw_status status = tsw_watch_run(&context->watch, size, error);
     tsw_arena_end(context->arena, status == TSW_OK, &context->stats);
+    context->stats.tiled_regions = choice->tiled ? choice->tiled->tiling.regions.count : 0;
+    context->stats.peak_tensor = choice->peak_tensor;
+    context->stats.peak_operator = choice->peak_operator;
     TSW_TRY(status);
 
     for (uint32_t i = 0; i < context->model->output_count; i++) {

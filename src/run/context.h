@@ -38,7 +38,8 @@ typedef struct tsw_context {
     tsw_port *ports;
     tsw_tensor *tensors; // For each port, what a run of the engine binds and then what it made.
     uint32_t port_count;
-    bool map_is_current; // It has the caller's inputs, and no output.
+    bool map_is_current;   // It has the caller's inputs, and no output.
+    uint64_t budget_bytes; // That the tiling of the run in progress should fit, or zero.
     tsw_runner_stats stats;
 } tsw_context;
 

@@ -1,6 +1,7 @@
 #include "runner/runner.h"
 
 #include "base/error.h"
+#include "run/budget.h"
 #include "run/dimension.h"
 
 static tsw_status enter(tsw_runner *runner, tsw_error *error) {
@@ -22,7 +23,9 @@ tsw_status tsw_runner_open_model(const char *path, tsw_runner_options *options,
                                .weight_budget_bytes = options->weight_budget_bytes,
                                .keep_state = options->keep_state,
                                .copy_weights = options->copy_weights,
-                               .last_logits = options->last_logits};
+                               .last_logits = options->last_logits,
+                               .tile_bytes = options->tile_bytes,
+                               .no_tiling = options->no_tiling};
     *options = (tsw_runner_options){.allocator = options->allocator,
                                     .split = options->split,
                                     .budget_bytes = options->budget_bytes,
@@ -40,6 +43,7 @@ static tsw_status set_up(tsw_runner *runner, tsw_model *model, const tsw_runner_
     TSW_TRY(tsw_context_create(model, &context, &runner->context, error));
     TSW_TRY(tsw_state_create(model, &runner->allocator, &runner->state, error));
     if (!options->split && !options->budget_bytes) return TSW_OK;
+    if (!options->split) runner->budget_bytes = options->budget_bytes;
     return tsw_slicer_create(runner->context, options->split, options->budget_bytes,
                              &runner->slicer, error);
 }
@@ -51,10 +55,10 @@ tsw_status tsw_runner_create(tsw_model *model, const tsw_runner_options *options
     tsw_runner_options given;
     TSW_TRY(TSW_OPTIONS_READ(&given, keep_state, options, error));
     if (given.threads || given.library || given.state || given.copy_weights || given.last_logits ||
-        given.weight_budget_bytes || given.keep_state)
+        given.weight_budget_bytes || given.keep_state || given.tile_bytes || given.no_tiling)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT,
-                        "threads, the library, state, last_logits and the weights are chosen when "
-                        "the model is opened");
+                        "threads, the library, state, last_logits, tiling and the weights are "
+                        "chosen when the model is opened");
     const tsw_allocator *allocator = given.allocator ? given.allocator : &model->allocator;
     tsw_runner *runner = TSW_NEW(allocator, tsw_runner, 1);
     if (!runner) return tsw_no_memory(error);
@@ -121,9 +125,11 @@ tsw_status tsw_runner_run_sequence(tsw_runner *runner, tsw_state *state, tsw_err
     TSW_TRY(enter(runner, error));
     tsw_status status = tsw_context_begin(runner->context, error);
     if (status != TSW_OK) return leave(runner, status);
-    status = runner->slicer ? tsw_slicer_run(runner->slicer, error)
-             : state        ? tsw_state_run(state, runner->context, error)
-                            : tsw_context_run(runner->context, error);
+    status = tsw_budget_applies(runner->context, runner->budget_bytes)
+                 ? tsw_budget_run(runner->context, runner->budget_bytes, error)
+             : runner->slicer ? tsw_slicer_run(runner->slicer, error)
+             : state          ? tsw_state_run(state, runner->context, error)
+                              : tsw_context_run(runner->context, error);
     tsw_context_end(runner->context, status);
     return leave(runner, status);
 }

@@ -8,9 +8,10 @@
 
 struct tsw_runner {
     tsw_allocator allocator;
-    tsw_context *context; // Holds the model.
-    tsw_state *state;     // NULL if the model keeps none.
-    tsw_slicer *slicer;   // With `split` or `budget_bytes`.
+    tsw_context *context;  // Holds the model.
+    tsw_state *state;      // NULL if the model keeps none.
+    uint64_t budget_bytes; // Zero with `split`, where the size of the slices keeps the budget.
+    tsw_slicer *slicer;    // With `split` or `budget_bytes`.
     atomic_bool busy;
 };
 

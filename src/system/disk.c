@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -94,3 +96,12 @@ bool tsw_disk_lock(int descriptor) { return !flock(descriptor, LOCK_EX | LOCK_NB
 
 // Closing is not enough: a child that was forked meanwhile has the descriptor too.
 void tsw_disk_unlock(int descriptor) { flock(descriptor, LOCK_UN); }
+
+bool tsw_disk_open_nameless(tsw_disk_nameless *out_file) {
+    struct rlimit limit;
+    errno = EFBIG;
+    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur != RLIM_INFINITY) return false;
+    *out_file = (tsw_disk_nameless){memfd_create("tenstow", MFD_CLOEXEC), "/proc/self/fd", ""};
+    (void)snprintf(out_file->name, sizeof out_file->name, "%d", out_file->descriptor);
+    return out_file->descriptor >= 0;
+}

@@ -20,6 +20,16 @@ typedef struct tsw_disk_space {
 
 bool tsw_disk_get_space(int descriptor, tsw_disk_space *out_space);
 
+// A file that is only in memory, and a path by which a library in this process can write it.
+typedef struct tsw_disk_nameless {
+    int descriptor;
+    const char *folder;
+    char name[16];
+} tsw_disk_nameless;
+
+// EFBIG if the process has a limit on the size of files, which a library could run into.
+bool tsw_disk_open_nameless(tsw_disk_nameless *out_file);
+
 // Makes a folder and those above it, for this user alone. `path` is changed and put back.
 bool tsw_disk_make_folders(char *path);
 // Calls `visit` with each name in a folder, but "." and "..", until it returns false.

@@ -29,3 +29,13 @@ tsw_processor tsw_processor_features(void) {
     return (tsw_processor){{getauxval(AT_HWCAP), getauxval(AT_HWCAP2)}};
 #endif
 }
+
+bool tsw_processor_is_hybrid(void) {
+#ifdef __x86_64__
+    const uint32_t hybrid = 1u << 15;
+    uint32_t a = 0, b = 0, c = 0, d = 0;
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && d & hybrid;
+#else
+    return false;
+#endif
+}

@@ -37,5 +37,6 @@ typedef struct tsw_processor {
 } tsw_processor;
 
 tsw_processor tsw_processor_features(void);
+bool tsw_processor_is_hybrid(void); // Whether it says that its cores are of two kinds.
 
 #endif

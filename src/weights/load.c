@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/arith.h"
 #include "base/bytes.h"
@@ -15,7 +16,7 @@
 #include "weights/prepare.h"
 #include "weights/program.h"
 
-enum { WORTH_SHARING_BYTES = 1 << 20, MAX_THREADS = 1024 };
+enum { MAX_THREADS = 1024 };
 
 typedef struct loading {
     tsw_loaded *loaded;
@@ -177,7 +178,7 @@ static tsw_status share(loading *s, tsw_error *error) {
         loaded->shared_bytes = 0;
     } else if (tsw_packed_bytes(&loaded->packed, TSW_BLOCK_PRIVATE)) {
         tsw_bytes_puts(&loaded->why_private, "the engine packed some otherwise than last time");
-    } else if (loaded->private_bytes >= WORTH_SHARING_BYTES) {
+    } else if (loaded->private_bytes >= TSW_WORTH_SHARING_BYTES) {
         tsw_bytes_puts(&loaded->why_private, "the engine takes some only as part of the graph");
     }
     uint64_t budget = s->options.budget_bytes;
@@ -205,7 +206,7 @@ static bool is_worth_sharing(const tsw_model_source *source) {
             constant.freedom == ONNX_AS_IT_IS)
             return true;
     }
-    return tsw_onnx_get_info(source->onnx)->weight_bytes >= WORTH_SHARING_BYTES;
+    return tsw_onnx_get_info(source->onnx)->weight_bytes >= TSW_WORTH_SHARING_BYTES;
 }
 
 static tsw_status start_engine(tsw_loaded *loaded, tsw_load_options *options, tsw_error *error) {
@@ -271,10 +272,68 @@ tsw_status tsw_loaded_create(tsw_model_source *source, const tsw_load_options *o
         return status;
     }
     // An engine frees far more as it loads than it keeps.
-    if (loaded->private_bytes + loaded->shared_bytes >= WORTH_SHARING_BYTES)
+    if (loaded->private_bytes + loaded->shared_bytes >= TSW_WORTH_SHARING_BYTES)
         tsw_pages_trim_malloc();
     *out_loaded = loaded;
     return TSW_OK;
+}
+
+// The entry is opened again only for its packed blocks, of which no byte is believed.
+static tsw_status load_beside(tsw_loaded *loaded, const tsw_load_options *options,
+                              tsw_error *error) {
+    const tsw_loaded *first = loaded->first;
+    tsw_entry *entry = &loaded->entry;
+    tsw_cache cache = {.entry_path = first->entry_path};
+    tsw_entry_init(entry, tsw_cache_open_entry(&cache), &loaded->allocator);
+    tsw_status status = tsw_entry_read(entry, first->entry.header.key, error);
+    if (entry->data) tsw_pages_release((void *)entry->data, (size_t)entry->header.packed_offset);
+    entry->data = first->entry.data;
+    TSW_TRY(status);
+    if (entry->header.notes_offset != first->entry.header.notes_offset ||
+        entry->header.packed_offset != first->entry.header.packed_offset)
+        return TSW_FAIL(error, TSW_ERR_FORMAT, "its entry in the cache has been replaced");
+    TSW_TRY(tsw_program_from_entry(loaded, false, options, error));
+    tsw_entry_close(entry);
+    if (tsw_packed_bytes(&loaded->packed, TSW_BLOCK_PRIVATE) > TSW_WORTH_SHARING_BYTES)
+        return TSW_FAIL(error, TSW_ERR_MISMATCH, "the engine packed the weights otherwise");
+    return TSW_OK;
+}
+
+tsw_status tsw_loaded_create_beside(const tsw_loaded *first, const tsw_load_options *options,
+                                    tsw_loaded **out_loaded, tsw_error *error) {
+    tsw_loaded *loaded = TSW_NEW(&first->allocator, tsw_loaded, 1);
+    if (!loaded) return tsw_no_memory(error);
+    *loaded = (tsw_loaded){.loader = first->loader, .allocator = first->allocator, .first = first};
+    tsw_entry_init(&loaded->entry, -1, &loaded->allocator);
+    loaded->pool = tsw_pool_create(&loaded->allocator, first->loader->alignment);
+    tsw_status status = !loaded->pool       ? tsw_no_memory(error)
+                        : first->entry.data ? load_beside(loaded, options, error)
+                                            : tsw_program_from_graph(loaded, options, error);
+    if (status == TSW_OK)
+        *out_loaded = loaded;
+    else
+        tsw_loaded_destroy(loaded);
+    return status;
+}
+
+tsw_status tsw_loaded_optimize_small(const tsw_loaded *loaded, const char *const *settings,
+                                     tsw_bytes *out_graph, tsw_error *error) {
+    tsw_disk_nameless file;
+    if (!tsw_disk_open_nameless(&file)) return tsw_system_fail("a file in memory", error);
+    tsw_optimize_request request = {.model = loaded->small_model.data,
+                                    .model_bytes = loaded->small_model.size,
+                                    .folder = file.folder,
+                                    .name = file.name,
+                                    .settings = settings};
+    struct stat about;
+    tsw_status status = loaded->loader->ops->optimize(loaded->loader, &request, error);
+    if (!status && fstat(file.descriptor, &about))
+        status = tsw_system_fail("a file in memory", error);
+    char *room = status ? NULL : tsw_bytes_extend(out_graph, (size_t)about.st_size);
+    if (room && !tsw_disk_read(file.descriptor, 0, room, (size_t)about.st_size))
+        status = tsw_system_fail("a file in memory", error);
+    close(file.descriptor);
+    return status ? status : tsw_bytes_status(out_graph, error);
 }
 
 void tsw_loaded_destroy(tsw_loaded *loaded) {

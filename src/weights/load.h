@@ -9,6 +9,8 @@
 #include "weights/source.h"
 #include "weights/tables.h"
 
+enum { TSW_WORTH_SHARING_BYTES = 1 << 20 };
+
 // See tsw_model_options.
 typedef struct tsw_load_options {
     const tsw_loader *loader; // If it is NULL, `create_loader` is called with `library`.
@@ -24,7 +26,11 @@ typedef struct tsw_load_options {
     tsw_progress *progress;
     void *context;
     bool copy_weights;
-    bool must_share; // Fail rather than fall back on private memory.
+    bool keeps_small; // Fill in `small_model`.
+    bool must_share;  // Fail rather than fall back on private memory.
+    // For tsw_loaded_create_beside: an optimised graph, and what runs its moves.
+    const tsw_bytes *graph;
+    const struct tsw_mover *mover;
 } tsw_load_options;
 
 // Immutable once made, but for the pager's counts.
@@ -42,13 +48,22 @@ typedef struct tsw_loaded {
     tsw_pager pager;
     tsw_tables tables;
     tsw_bytes own_outline, entry_path, why_private;
+    tsw_bytes small_model; // With its weights, if they are too few for the cache. May be empty.
     uint64_t private_bytes, shared_bytes;
     bool prepared;
+    const struct tsw_loaded *first; // Whose mapping of the weights it borrows, or NULL.
 } tsw_loaded;
 
 // Leaves the source with nothing but to be closed.
 tsw_status tsw_loaded_create(tsw_model_source *source, const tsw_load_options *options,
                              tsw_loaded **out_loaded, tsw_error *error);
+// Loads `options->graph` as a second program beside `first`, which outlives it. If that has an
+// entry, the graph is over the entry's weights, and this fails rather than hold copies of them.
+tsw_status tsw_loaded_create_beside(const tsw_loaded *first, const tsw_load_options *options,
+                                    tsw_loaded **out_loaded, tsw_error *error);
+// Appends `small_model` as the engine optimises it, which passes through no file on a disk.
+tsw_status tsw_loaded_optimize_small(const tsw_loaded *loaded, const char *const *settings,
+                                     tsw_bytes *out_graph, tsw_error *error);
 void tsw_loaded_destroy(tsw_loaded *loaded); // Accepts NULL.
 tsw_weight_stats tsw_loaded_stats(const tsw_loaded *loaded);
 

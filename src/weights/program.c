@@ -56,24 +56,27 @@ static tsw_status hand_over(handover *h, const void *graph, size_t graph_bytes, 
                                 .model_bytes = graph_bytes,
                                 .weights = h->weights.items,
                                 .weight_count = (uint32_t)h->weights.count,
-                                .optimized = loaded->entry.data != NULL,
+                                .optimized = loaded->entry.data || loaded->first,
                                 .threads = h->options->threads,
                                 .settings = h->options->settings,
                                 .allocator = &loaded->allocator,
                                 .weight_heap = tsw_packed_heap(&loaded->packed),
                                 .heap = tsw_pool_allocator(loaded->pool),
                                 .on_step = loaded->pager.steps.count ? tsw_pager_step : NULL,
-                                .context = &loaded->pager};
+                                .context = &loaded->pager,
+                                .mover = h->options->mover};
     return loaded->loader->ops->load(loaded->loader, &request, &loaded->program, error);
 }
 
 void tsw_program_drop(tsw_loaded *loaded) {
     if (loaded->program) loaded->program->ops->destroy(loaded->program);
     loaded->program = NULL;
+    tsw_bytes_release(&loaded->small_model);
     tsw_pager_release(&loaded->pager);
     tsw_free(&loaded->allocator, loaded->tables.items);
     loaded->tables = (tsw_tables){0};
     tsw_packed_release(&loaded->packed);
+    if (loaded->first) loaded->entry.data = NULL;
     tsw_entry_release(&loaded->entry);
 }
 
@@ -107,6 +110,7 @@ static tsw_status load_source(handover *h, tsw_model_source *source, tsw_error *
     tsw_loaded *loaded = h->loaded;
     loaded->private_bytes = tsw_onnx_get_info(source->onnx)->weight_bytes;
     loaded->shared_bytes = 0;
+    bool keeps = h->options->keeps_small && loaded->private_bytes < TSW_WORTH_SHARING_BYTES;
     h->files.items = TSW_NEW(&loaded->allocator, tsw_source_mapping, source->files.texts.count + 1);
     if (!h->files.items) return tsw_no_memory(error);
     h->files.count = source->files.texts.count + 1;
@@ -124,7 +128,7 @@ static tsw_status load_source(handover *h, tsw_model_source *source, tsw_error *
                             error));
         // ONNX Runtime drops an unused initializer, and then refuses to be given its bytes.
         const tsw_ir *ir = &source->onnx->ir;
-        bool by_name = constant.in_main_graph && constant.spec.rank != TSW_ANY &&
+        bool by_name = !keeps && constant.in_main_graph && constant.spec.rank != TSW_ANY &&
                        tsw_ir_use_count(ir, ir->tensors.items[weight->id].value);
         tsw_ir_relocate(&source->onnx->ir, weight->id,
                         by_name ? (ir_storage){IR_EXTERNAL, .location = TSW_NOWHERE}
@@ -134,6 +138,10 @@ static tsw_status load_source(handover *h, tsw_model_source *source, tsw_error *
     TSW_TRY(tsw_onnx_write(source->onnx, &h->graph, error));
     TSW_TRY(tsw_packed_init(&loaded->packed, loaded->pool, NULL, false, &loaded->allocator, error));
     TSW_TRY(hand_over(h, h->graph.data, h->graph.size, error));
+    if (keeps) {
+        loaded->small_model = h->graph;
+        h->graph = (tsw_bytes){0};
+    }
     return tsw_source_check_unchanged(source, error);
 }
 
@@ -141,6 +149,16 @@ tsw_status tsw_program_from_source(tsw_loaded *loaded, tsw_model_source *source,
                                    const tsw_load_options *options, tsw_error *error) {
     handover h = start_handover(loaded, options);
     tsw_status status = load_source(&h, source, error);
+    end_handover(&h);
+    return status;
+}
+
+tsw_status tsw_program_from_graph(tsw_loaded *loaded, const tsw_load_options *options,
+                                  tsw_error *error) {
+    handover h = start_handover(loaded, options);
+    tsw_status status =
+        tsw_packed_init(&loaded->packed, loaded->pool, NULL, false, &loaded->allocator, error);
+    if (!status) status = hand_over(&h, options->graph->data, options->graph->size, error);
     end_handover(&h);
     return status;
 }
@@ -187,8 +205,9 @@ static tsw_status load_entry(handover *h, bool writes, tsw_error *error) {
     tsw_loaded *loaded = h->loaded;
     tsw_entry *entry = &loaded->entry;
     tsw_packed_blocks *packed = &loaded->packed;
-    const char *graph = tsw_entry_graph(entry);
-    size_t graph_bytes = (size_t)entry->header.graph_bytes;
+    const tsw_bytes *other = h->options->graph;
+    const char *graph = other ? other->data : tsw_entry_graph(entry);
+    size_t graph_bytes = other ? other->size : (size_t)entry->header.graph_bytes;
     tsw_onnx *onnx;
     TSW_TRY(tsw_onnx_read(graph, graph_bytes, &loaded->allocator, &onnx, error));
     tsw_status status = list_entry(h, onnx, error);

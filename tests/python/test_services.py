@@ -200,7 +200,7 @@ def private_mib():
 def test_memory_goes_back_after_large_requests(tmp_path):
     text = """m (float[n, 1] x) => (float y) {
         t = Transpose(x)  a = Add(x, t)  b = Softmax(a)  y = ReduceMax<keepdims = 0>(b) }"""
-    runner = tenstow.Runner(save_model(tmp_path / "m.onnx", text), threads=1)
+    runner = tenstow.Runner(save_model(tmp_path / "m.onnx", text), threads=1, tiling=False)
     large, small, before = {"x": seeded(4000, 1)}, {"x": seeded(9, 1)}, private_mib()
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda feed: runner.run(None, feed), [large] * 6))

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "engines/onnxruntime/moves.h"
 #include "engines/onnxruntime/settings.h"
 
 typedef struct ort_program {
@@ -14,6 +15,7 @@ typedef struct ort_program {
     tsw_ort_heap heap;
     tsw_ort_provider provider;
     tsw_ort_steps steps;
+    tsw_ort_moves moves;
     OrtValue **weights;
     uint32_t weight_count;
     OrtSession *session;
@@ -41,6 +43,7 @@ static void destroy(tsw_program *program) {
     tsw_fork_allow();
     release_weights(self);
     tsw_ort_steps_release(&self->steps);
+    tsw_ort_moves_release(&self->moves);
     tsw_ort_provider_release(&self->provider, self->api);
     tsw_ort_heap_release(&self->heap);
     self->api->ReleaseMemoryInfo(self->memory);
@@ -77,6 +80,8 @@ static tsw_status load(ort_program *self, const tsw_ort_library *library, OrtEnv
     TSW_TRY(tsw_ort_provider_append(&self->provider, api, environment, &self->heap.allocator,
                                     *options, error));
     if (request->on_step) TSW_TRY(tsw_ort_steps_add(&self->steps, api, request, *options, error));
+    if (request->mover)
+        TSW_TRY(tsw_ort_moves_add(&self->moves, api, request->mover, *options, error));
     TSW_TRY(add_weights(self, request, *options, error));
 
     tsw_ort_route loading = {&self->heap, request->weight_heap, false};

@@ -105,30 +105,34 @@ static OrtStatus *compute(void *argument, OrtKernelContext *context) {
     return failure;
 }
 
+OrtCustomOp tsw_ort_aliasing_operator(void) {
+    return (OrtCustomOp){.version = TSW_ORT_API_VERSION,
+                         .GetExecutionProviderType = on_the_cpu,
+                         .GetInputTypeCount = one,
+                         .GetOutputTypeCount = one,
+                         .GetInputType = any_type,
+                         .GetOutputType = any_type,
+                         .GetInputCharacteristic = required,
+                         .GetOutputCharacteristic = required,
+                         .GetInputMemoryType = memory_type,
+                         .GetStartVersion = first_version,
+                         .GetEndVersion = last_version,
+                         .GetAliasMap = aliases,
+                         .ReleaseAliasMap = release_aliases,
+                         .KernelDestroy = free};
+}
+
 tsw_status tsw_ort_steps_add(tsw_ort_steps *steps, const OrtApi *api,
                              const tsw_load_request *request, OrtSessionOptions *options,
                              tsw_error *error) {
-    *steps = (tsw_ort_steps){.op = {.version = TSW_ORT_API_VERSION,
-                                    .GetName = name,
-                                    .GetExecutionProviderType = on_the_cpu,
-                                    .GetInputTypeCount = one,
-                                    .GetOutputTypeCount = one,
-                                    .GetInputType = any_type,
-                                    .GetOutputType = any_type,
-                                    .GetInputCharacteristic = required,
-                                    .GetOutputCharacteristic = required,
-                                    .GetInputMemoryType = memory_type,
-                                    .GetStartVersion = first_version,
-                                    .GetEndVersion = last_version,
-                                    .GetAliasMap = aliases,
-                                    .ReleaseAliasMap = release_aliases,
-                                    .InferOutputShapeFn = infer,
-                                    .CreateKernelV2 = create,
-                                    .KernelComputeV2 = compute,
-                                    .KernelDestroy = free},
+    *steps = (tsw_ort_steps){.op = tsw_ort_aliasing_operator(),
                              .api = api,
                              .on_step = request->on_step,
                              .context = request->context};
+    steps->op.GetName = name;
+    steps->op.InferOutputShapeFn = infer;
+    steps->op.CreateKernelV2 = create;
+    steps->op.KernelComputeV2 = compute;
     TSW_ORT_TRY(CreateCustomOpDomain(TSW_STEP_DOMAIN, &steps->domain));
     TSW_ORT_TRY(CustomOpDomain_Add(steps->domain, &steps->op));
     return TSW_ORT(AddCustomOpDomain(options, steps->domain));

@@ -14,6 +14,10 @@ typedef struct tsw_ort_steps {
     void *context;
 } tsw_ort_steps;
 
+// All but the name and the kernel of an operator of any type, whose output has its input's bytes.
+// Its kernel comes from malloc.
+OrtCustomOp tsw_ort_aliasing_operator(void);
+
 tsw_status tsw_ort_steps_add(tsw_ort_steps *steps, const OrtApi *api,
                              const tsw_load_request *request, OrtSessionOptions *options,
                              tsw_error *error);

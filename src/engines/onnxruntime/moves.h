@@ -1,0 +1,25 @@
+// The moves of a tiled graph, as custom operators.
+#ifndef TENSTOW_ENGINES_ONNXRUNTIME_MOVES_H
+#define TENSTOW_ENGINES_ONNXRUNTIME_MOVES_H
+
+#include "engines/onnxruntime/library.h"
+#include "rewrite/tiles/moves.h"
+
+typedef struct tsw_ort_move_type {
+    OrtCustomOp op;
+    const char *name;
+    const OrtApi *api;
+    const tsw_mover *mover;
+} tsw_ort_move_type;
+
+// Start from all zero. It must not move, and must outlive the session.
+typedef struct tsw_ort_moves {
+    tsw_ort_move_type types[2];
+    OrtCustomOpDomain *domain;
+} tsw_ort_moves;
+
+tsw_status tsw_ort_moves_add(tsw_ort_moves *moves, const OrtApi *api, const tsw_mover *mover,
+                             OrtSessionOptions *options, tsw_error *error);
+void tsw_ort_moves_release(tsw_ort_moves *moves);
+
+#endif

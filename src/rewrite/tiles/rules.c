@@ -1,0 +1,156 @@
+#include "rewrite/tiles/rules.h"
+
+#include <string.h>
+
+static bool is_movable(const tile_study *study, uint32_t value, int32_t axis) {
+    const ir_shape *shape = tsw_study_shape(study, value);
+    if (!shape->dtype || tsw_dtype_bits(shape->dtype) % 8 || axis >= shape->rank) return false;
+    // ONNX Runtime puts casts around operators on half floats, by what their neighbours are.
+    if (shape->dtype == TSW_F16 || shape->dtype == TSW_BF16) return false;
+    tile_order order = study->orders[value];
+    return order == ORDER_PLAIN || !axis ||
+           (order == ORDER_BLOCKED && study->block && shape->rank == 4 && axis == 2);
+}
+
+// A blocked operator takes its input for blocked, unless it is a convolution of too few channels.
+static bool agrees_on_order(const tile_study *study, uint32_t node, uint32_t input) {
+    uint32_t value = tsw_ir_input(study->ir, node, input);
+    if (!tsw_ir_has(study->ir, node, TRAIT_BLOCKED) || study->orders[value] != ORDER_PLAIN ||
+        tsw_ir_is(study->ir, node, OP_nchwc_ReorderInput))
+        return true;
+    const ir_shape *filter = tsw_study_shape(study, tsw_ir_input(study->ir, node, 1));
+    int64_t channels;
+    return tsw_ir_is(study->ir, node, OP_nchwc_Conv) && !input && filter->rank > 1 &&
+           tsw_ir_attribute_int(study->ir, node, "group", 1) == 1 &&
+           tsw_sym_is_number(&study->shapes.symbols, filter->dims[1], &channels) &&
+           channels < study->block;
+}
+
+static bool has_only(const tsw_ir *ir, uint32_t node, const char *name, int64_t number) {
+    int64_t items[TSW_MAX_RANK];
+    int64_t count = tsw_ir_attribute_ints(ir, node, name, items, TSW_MAX_RANK);
+    for (int64_t i = 0; i < count; i++)
+        if (i >= TSW_MAX_RANK || items[i] != number) return false;
+    return true;
+}
+
+bool tsw_tile_pads(tile_study *study, uint32_t node, int32_t axis, int64_t *out_pads,
+                   bool *out_was_padded) {
+    int32_t count = tsw_study_shape(study, tsw_ir_input(study->ir, node, 0))->rank - 2;
+    for (int32_t i = 0; i < count; i++) {
+        ir_sym before, after;
+        if (!tsw_axis_pads(&study->shapes, node, i + 2, &before, &after) ||
+            !tsw_sym_is_number(&study->shapes.symbols, before, &out_pads[i]) ||
+            !tsw_sym_is_number(&study->shapes.symbols, after, &out_pads[count + i]))
+            return false;
+    }
+    if (axis < 2 || axis - 2 >= count) return false;
+    *out_was_padded = out_pads[axis - 2] || out_pads[count + axis - 2];
+    out_pads[axis - 2] = out_pads[count + axis - 2] = 0;
+    return true;
+}
+
+// Whether the node gives the same bits when it finds its padding in its input.
+static bool can_be_padded(tile_study *study, uint32_t node, int32_t axis, tile_rule *rule) {
+    const tsw_ir *ir = study->ir;
+    int64_t pads[2 * TSW_MAX_RANK] = {0};
+    bool was_padded, stays_padded = false;
+    if (!tsw_tile_pads(study, node, axis, pads, &was_padded)) return false;
+    if (rule->change == CHANGE_TRANSPOSED_PADS)
+        return !tsw_ir_attribute(ir, node, "output_shape") && tsw_ir_is(ir, node, OP_ConvTranspose);
+    // A position that a window has twice changes no maximum, even among NaNs and signed zeros.
+    rule->repeats_edge = tsw_ir_is(ir, node, OP_MaxPool) || tsw_ir_is(ir, node, OP_nchwc_MaxPool);
+    if (!was_padded && !tsw_ir_attribute_int(ir, node, "ceil_mode", 0)) return true;
+    if (rule->repeats_edge) return has_only(ir, node, "dilations", 1);
+    if (!tsw_ir_is(ir, node, OP_Conv) && !tsw_ir_is(ir, node, OP_ms_FusedConv) &&
+        !tsw_ir_is(ir, node, OP_nchwc_Conv))
+        return false;
+    // With no padding at all, MLAS has other code for a kernel of one position, and for one that
+    // has a single channel and is as wide as the image.
+    for (size_t i = 0; i < TSW_LENGTH(pads); i++) stays_padded |= pads[i] != 0;
+    const ir_shape *filter = tsw_study_shape(study, tsw_ir_input(ir, node, 1));
+    return rule->window.span > 1 &&
+           (stays_padded || filter->rank == 3 || (filter->rank > 3 && filter->dims[1] != SYM_ONE));
+}
+
+static bool take_window(tile_study *study, uint32_t node, int32_t axis, const ir_cut *cut,
+                        tile_rule *rule) {
+    const ir_need *need = &cut->needs[0];
+    rule->window = need->window;
+    rule->change = cut->change;
+    if (need->kind != NEED_WINDOW || need->axis != axis ||
+        !tsw_sym_is_number(&study->shapes.symbols, need->pad, &rule->window.pad))
+        return false;
+    enum { RESIZE_SIZES = 3 };
+    if (cut->change == CHANGE_CROP) return tsw_ir_input(study->ir, node, RESIZE_SIZES) == TSW_NO_ID;
+    if ((cut->change != CHANGE_PADS && cut->change != CHANGE_TRANSPOSED_PADS) ||
+        !can_be_padded(study, node, axis, rule))
+        return false;
+    if (cut->change == CHANGE_PADS && rule->window.span == 1 && rule->window.stride == 1 &&
+        !rule->window.pad)
+        rule->change = CHANGE_NONE;
+    return true;
+}
+
+static bool take_rule(tile_study *study, uint32_t node, uint32_t output, int32_t axis,
+                      tile_rule *rule) {
+    const tsw_ir *ir = study->ir;
+    const tsw_op *op = &ir->ops.items[node];
+    ir_cut cut;
+    if (!is_movable(study, op->outputs.ids[output], axis) ||
+        !tsw_axis_rule(&study->shapes, node, output, axis, &cut) || cut.bits.never)
+        return false;
+    rule->bits = cut.bits;
+    if (TSW_MAX(cut.bits.least_by_shape, cut.bits.least_threaded) >= tsw_study_numbers(study))
+        return false;
+    if (cut.change != CHANGE_NONE && !take_window(study, node, axis, &cut, rule)) return false;
+    bool is_view = tsw_ir_has(ir, node, TRAIT_VIEW);
+    for (uint32_t i = 0; i < op->inputs.count; i++) {
+        const ir_need *need = &cut.needs[i];
+        rule->axes[i] = TILE_UNCUT;
+        if (need->kind == NEED_WHOLE || (need->kind == NEED_EXTENTS && is_view)) continue;
+        bool slides = !i && cut.change != CHANGE_NONE;
+        if ((need->kind != NEED_SAME && !slides) ||
+            !is_movable(study, op->inputs.ids[i], need->axis) ||
+            (need->axis && !agrees_on_order(study, node, i)))
+            return false;
+        rule->axes[i] = (int8_t)need->axis;
+    }
+    return !is_view || rule->axes[0] != TILE_UNCUT;
+}
+
+static bool is_nearest(const tsw_ir *ir, uint32_t node) {
+    const ir_attribute *mode = tsw_ir_attribute(ir, node, "mode");
+    return !mode || (mode->kind == IR_STRING && mode->count == strlen("nearest") &&
+                     !memcmp(mode->items, "nearest", mode->count));
+}
+
+tile_rule tsw_tile_rule(tile_study *study, uint32_t node, int32_t axis) {
+    const tsw_op *op = &study->ir->ops.items[node];
+    const ir_node *details = &study->ir->nodes.items[node];
+    const tile_rule none = {0};
+    tile_rule rule = none;
+    if (op->subgraphs.count || op->inputs.count > TILE_MOST_INPUTS || !op->outputs.count ||
+        op->outputs.ids[0] == TSW_NO_ID)
+        return none;
+    for (uint32_t i = 0; i < details->attribute_count; i++)
+        if (details->attributes[i].tensors.count) return none;
+    // With fewer axes than an image, ONNX Runtime interpolates along all of them.
+    if (details->op->rule == AXES_RESIZE && tsw_study_shape(study, op->outputs.ids[0])->rank < 4 &&
+        !is_nearest(study->ir, node))
+        return none;
+    if (!take_rule(study, node, 0, axis, &rule)) return none;
+    for (uint32_t i = 1; i < op->outputs.count; i++) {
+        tile_rule other = none;
+        if (op->outputs.ids[i] == TSW_NO_ID) continue;
+        if (!take_rule(study, node, i, axis, &other) || rule.change || other.change ||
+            memcmp(rule.axes, other.axes, sizeof rule.axes) != 0 ||
+            other.bits.least > rule.bits.least ||
+            other.bits.least_by_shape != rule.bits.least_by_shape ||
+            other.bits.least_threaded != rule.bits.least_threaded ||
+            rule.bits.multiple % other.bits.multiple)
+            return none;
+    }
+    rule.holds = true;
+    return rule;
+}

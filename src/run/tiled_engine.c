@@ -1,0 +1,234 @@
+// The whole graph's engine is always given what is set. A tiled one is given it just before it
+// runs.
+#include "run/tiled_engine.h"
+
+#include <string.h>
+
+#include "base/error.h"
+
+enum { VECTOR_BYTES = 16 };
+
+typedef struct set_tensor {
+    const char *name;
+    tsw_span storage;
+    tsw_shape shape; // Of rank TSW_ANY until it is set.
+    bool is_input, bound;
+    // Some kernels sum floats in an order that follows their addresses, which a piece would change.
+    bool is_summed, is_misaligned;
+    uint32_t places[TSW_MOST_TILINGS]; // Its index in each tiled engine, or TSW_NO_ID.
+} set_tensor;
+
+typedef struct tiled_engine {
+    tsw_engine engine;
+    tsw_allocator allocator, heap;
+    tsw_tiler *tiler;
+    tsw_engine *whole;
+    _Atomic(tsw_engine *) tiled[TSW_MOST_TILINGS];
+    uint32_t numbers_places[TSW_MOST_TILINGS];
+    set_tensor *tensors;
+    uint32_t count;
+    tsw_tile_choice choice;
+    bool is_chosen; // For these shapes and this budget.
+    uint64_t budget_bytes;
+    atomic_bool cancelled;
+} tiled_engine;
+
+static uint32_t tensor_count(const tsw_engine *engine) {
+    return ((const tiled_engine *)engine)->count;
+}
+
+static void describe(const tsw_engine *engine, uint32_t index, tsw_engine_tensor *out_tensor) {
+    const tsw_engine *whole = ((const tiled_engine *)engine)->whole;
+    whole->ops->describe(whole, index, out_tensor);
+}
+
+static tsw_status set_address(tsw_engine *engine, uint32_t index, const tsw_span *storage,
+                              tsw_error *error) {
+    tiled_engine *self = (tiled_engine *)engine;
+    set_tensor *tensor = &self->tensors[index];
+    bool is_misaligned = storage && tensor->is_summed && storage->bytes > VECTOR_BYTES &&
+                         (uintptr_t)tsw_span_address(*storage) % VECTOR_BYTES;
+    if (tensor->is_input &&
+        (tensor->bound != (storage != NULL) || tensor->is_misaligned != is_misaligned))
+        self->is_chosen = false;
+    tensor->is_misaligned = is_misaligned;
+    tensor->bound = storage != NULL;
+    if (storage) tensor->storage = *storage;
+    return self->whole->ops->set_address(self->whole, index, storage, error);
+}
+
+static tsw_status set_shape(tsw_engine *engine, uint32_t index, const tsw_shape *shape,
+                            tsw_error *error) {
+    tiled_engine *self = (tiled_engine *)engine;
+    set_tensor *tensor = &self->tensors[index];
+    if (tensor->is_input && !tsw_shape_equal(&tensor->shape, shape)) self->is_chosen = false;
+    tensor->shape = *shape;
+    return self->whole->ops->set_shape(self->whole, index, shape, error);
+}
+
+static tsw_status commit(tsw_engine *engine, tsw_error *error) {
+    tsw_engine *whole = ((tiled_engine *)engine)->whole;
+    return whole->ops->commit(whole, error);
+}
+
+static tsw_status use_allocator(tsw_engine *engine, const tsw_allocator *allocator,
+                                tsw_error *error) {
+    tiled_engine *self = (tiled_engine *)engine;
+    self->heap = tsw_allocator_keep(allocator);
+    return self->whole->ops->use_allocator(self->whole, allocator, error);
+}
+
+static set_tensor *find_tensor(const tiled_engine *self, const char *name) {
+    for (uint32_t i = 0; i < self->count; i++)
+        if (!strcmp(self->tensors[i].name, name)) return &self->tensors[i];
+    return NULL;
+}
+
+static tsw_shape find_shape(const void *context, const char *name) {
+    const set_tensor *tensor = find_tensor(context, name);
+    return tensor && tensor->bound ? tensor->shape : (tsw_shape){.rank = TSW_ANY};
+}
+
+const tsw_tile_choice *tsw_tiled_engine_choose(tsw_engine *engine, uint64_t budget_bytes) {
+    tiled_engine *self = (tiled_engine *)engine;
+    if (self->is_chosen && budget_bytes == self->budget_bytes) return &self->choice;
+    bool is_aligned = true;
+    for (uint32_t i = 0; i < self->count; i++) is_aligned &= !self->tensors[i].is_misaligned;
+    tsw_tile_choice_clear(&self->choice);
+    if (is_aligned)
+        tsw_tiler_choose(self->tiler, find_shape, self, budget_bytes, &self->allocator,
+                         &self->choice);
+    self->is_chosen = true;
+    self->budget_bytes = budget_bytes;
+    return &self->choice;
+}
+
+static tsw_status add_engine(tiled_engine *self, const tsw_tiled_program *tiled, tsw_error *error) {
+    tsw_program *program = tiled->loaded->program;
+    tsw_engine *engine;
+    TSW_TRY(program->ops->create_engine(program, &engine, error));
+    for (uint32_t i = 0; i < self->count; i++) self->tensors[i].places[tiled->index] = TSW_NO_ID;
+    for (uint32_t place = 0; place < engine->ops->tensor_count(engine); place++) {
+        tsw_engine_tensor about = {0};
+        engine->ops->describe(engine, place, &about);
+        set_tensor *tensor = find_tensor(self, about.spec.name);
+        if (tensor) tensor->places[tiled->index] = place;
+        if (!strcmp(about.spec.name, tiled->numbers_name))
+            self->numbers_places[tiled->index] = place;
+    }
+    self->tiled[tiled->index] = engine;
+    return TSW_OK;
+}
+
+static tsw_status give(tsw_engine *engine, uint32_t place, const set_tensor *tensor,
+                       tsw_error *error) {
+    if (place == TSW_NO_ID)
+        return TSW_FAIL(error, TSW_ERR_NOT_FOUND, "the tiled graph lacks \"%s\"", tensor->name);
+    if (tensor->shape.rank != TSW_ANY)
+        TSW_TRY(engine->ops->set_shape(engine, place, &tensor->shape, error));
+    return engine->ops->set_address(engine, place, tensor->bound ? &tensor->storage : NULL, error);
+}
+
+static tsw_status run_tiled(tiled_engine *self, tsw_error *error) {
+    uint32_t index = self->choice.tiled->index;
+    if (!self->tiled[index]) TSW_TRY(add_engine(self, self->choice.tiled, error));
+    tsw_engine *engine = self->tiled[index];
+    if (self->cancelled) return TSW_FAIL(error, TSW_ERR_CANCELLED, "the run was cancelled");
+    TSW_TRY(engine->ops->use_allocator(engine, &self->heap, error));
+    for (uint32_t i = 0; i < self->count; i++)
+        TSW_TRY(give(engine, self->tensors[i].places[index], &self->tensors[i], error));
+    size_t count = self->choice.numbers.count;
+    set_tensor numbers = {.name = "its numbers",
+                          .storage = {self->choice.numbers.items, 0, count * sizeof(int64_t)},
+                          .shape = TSW_SHAPE((int64_t)count),
+                          .bound = true};
+    TSW_TRY(give(engine, self->numbers_places[index], &numbers, error));
+    return engine->ops->run(engine, error);
+}
+
+static tsw_status run(tsw_engine *engine, tsw_error *error) {
+    tiled_engine *self = (tiled_engine *)engine;
+    tsw_tiled_program *tiled = self->choice.tiled;
+    if (!tiled) return self->whole->ops->run(self->whole, error);
+    tsw_status status = run_tiled(self, error);
+    if (status == TSW_OK || status == TSW_ERR_CANCELLED) return status;
+    tsw_engine *failed = self->tiled[tiled->index];
+    if (failed) failed->ops->reset(failed);
+    tsw_tile_choice_clear(&self->choice);
+    self->is_chosen = false;
+    TSW_TRY(self->whole->ops->run(self->whole, error));
+    // The inputs were not at fault, then.
+    tiled->has_failed = true;
+    return TSW_OK;
+}
+
+static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_view,
+                         tsw_error *error) {
+    tiled_engine *self = (tiled_engine *)engine;
+    const tsw_tiled_program *tiled = self->choice.tiled;
+    tsw_engine *ran = tiled ? self->tiled[tiled->index] : self->whole;
+    return ran->ops->output(ran, tiled ? self->tensors[index].places[tiled->index] : index,
+                            out_view, error);
+}
+
+// The whole graph's engine for an `index` of TSW_MOST_TILINGS. NULL if there is none.
+static tsw_engine *engine_at(tiled_engine *self, uint32_t index) {
+    return index < TSW_MOST_TILINGS ? self->tiled[index] : self->whole;
+}
+
+static void reset(tsw_engine *engine) {
+    tiled_engine *self = (tiled_engine *)engine;
+    if (self->cancelled) self->cancelled = false;
+    for (uint32_t i = 0; i <= TSW_MOST_TILINGS; i++)
+        if (engine_at(self, i)) engine_at(self, i)->ops->reset(engine_at(self, i));
+}
+
+static void cancel(tsw_engine *engine) {
+    tiled_engine *self = (tiled_engine *)engine;
+    self->cancelled = true;
+    for (uint32_t i = 0; i <= TSW_MOST_TILINGS; i++)
+        if (engine_at(self, i)) engine_at(self, i)->ops->cancel(engine_at(self, i));
+}
+
+static void destroy(tsw_engine *engine) {
+    tiled_engine *self = (tiled_engine *)engine;
+    for (uint32_t i = 0; i <= TSW_MOST_TILINGS; i++)
+        if (engine_at(self, i)) engine_at(self, i)->ops->destroy(engine_at(self, i));
+    tsw_free(&self->allocator, self->choice.numbers.items);
+    tsw_free(&self->allocator, self->choice.guesses.items);
+    tsw_free(&self->allocator, self->tensors);
+    tsw_free(&self->allocator, self);
+}
+
+tsw_status tsw_tiled_engine_wrap(tsw_engine **engine, tsw_tiler *tiler,
+                                 const tsw_allocator *allocator, tsw_error *error) {
+    static const tsw_engine_ops ops = {.tensor_count = tensor_count,
+                                       .describe = describe,
+                                       .set_address = set_address,
+                                       .set_shape = set_shape,
+                                       .run = run,
+                                       .use_allocator = use_allocator,
+                                       .output = output,
+                                       .commit = commit,
+                                       .reset = reset,
+                                       .cancel = cancel,
+                                       .destroy = destroy};
+    tiled_engine *self = TSW_NEW(allocator, tiled_engine, 1);
+    if (!self) return tsw_no_memory(error);
+    self->engine.ops = &ops;
+    self->allocator = tsw_allocator_keep(allocator);
+    self->tiler = tiler;
+    self->whole = *engine;
+    *engine = &self->engine;
+    self->count = self->whole->ops->tensor_count(self->whole);
+    if (!(self->tensors = TSW_NEW(allocator, set_tensor, self->count))) return tsw_no_memory(error);
+    for (uint32_t i = 0; i < self->count; i++) {
+        tsw_engine_tensor about = {0};
+        describe(*engine, i, &about);
+        set_tensor *tensor = &self->tensors[i];
+        *tensor = (set_tensor){about.spec.name, .is_input = about.spec.io == TSW_INPUT};
+        tensor->is_summed = tensor->is_input && tsw_dtype_kind(about.spec.dtype) == TSW_KIND_FLOAT;
+        if (tsw_spec_shape(&about.spec, &tensor->shape, NULL)) tensor->shape.rank = TSW_ANY;
+    }
+    return TSW_OK;
+}

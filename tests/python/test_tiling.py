@@ -1,0 +1,142 @@
+"""Tiling against plain ONNX Runtime. TENSTOW_TILING_SEEDS sets how many random graphs there are."""
+
+import os
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tenstow
+from support import random_graphs
+from support.runners import Plain, assert_identical, save_model, seeded
+
+SEEDS = int(os.environ.get("TENSTOW_TILING_SEEDS", "30"))
+MIB = 1 << 20
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("family", [random_graphs.convolutions, random_graphs.transformer])
+def test_random_graphs_keep_their_bits(tmp_path, family, threads):
+    tiled = 0
+    for seed in range(threads * SEEDS, (threads + 1) * SEEDS):
+        path, inputs = family(tmp_path / f"{seed}.onnx", seed)
+        pick, plain = random.Random(seed), Plain(path, threads)
+        runner = tenstow.Runner(path, threads=threads, tile_bytes=pick.choice([64, 2000, 16_000]))
+        for _ in range(3):
+            feed = inputs(pick)
+            print("seed", seed, feed["x"].shape)
+            assert_identical(runner.run(None, feed), plain.run(**feed))
+            tiled += runner.stats.tiled_regions > 0
+    # A tiled run that fails is answered by the whole graph, and would pass unnoticed.
+    assert tiled > 1.25 * SEEDS
+
+
+@pytest.fixture(scope="module")
+def attention(tmp_path_factory):
+    """Its weights are enough for the cache."""
+    text = """m (float[n, t, 64] x) => (float[n, t, 64] y) {
+        k = Transpose<perm = [0, 2, 1]>(x)  s = MatMul(x, k)  p = Softmax(s)  a = MatMul(p, x)
+        h = MatMul(a, up)  r = Relu(h)  y = MatMul(r, down) }"""
+    path = tmp_path_factory.mktemp("tiling") / "attention.onnx"
+    return save_model(path, text, up=seeded(64, 2500), down=seeded(2500, 64, seed=1))
+
+
+def run_and_compare(runner, path, *shape):
+    x = seeded(*shape)
+    assert_identical(runner.run(None, {"x": x}), Plain(path).run(x=x))
+    return runner.stats
+
+
+def test_only_large_inputs_are_tiled_and_one_option_turns_that_off(attention):
+    runner = tenstow.Runner(attention, threads=1)
+    assert run_and_compare(runner, attention, 1, 100, 64).tiled_regions == 0
+    tiled = run_and_compare(runner, attention, 1, 2500, 64)
+    assert run_and_compare(runner, attention, 1, 100, 64).tiled_regions == 0
+    off = tenstow.Runner(attention, threads=1, tiling=False)
+    whole = run_and_compare(off, attention, 1, 2500, 64)
+    assert (tiled.tiled_regions > 0, whole.tiled_regions) == (True, 0)
+    assert tiled.arena_bytes < whole.arena_bytes / 5
+
+
+def test_the_command_reports_tiling_and_can_turn_it_off(command, attention):
+    arguments = "run", attention, "--threads=1", "--dim=n=1", "--dim=t=2000"
+    assert command.json(*arguments)["tiled_regions"] > 0
+    assert "tiled regions" in command(*arguments).stdout
+    assert command.json(*arguments, "--no-tiling")["tiled_regions"] == 0
+
+
+def test_the_whole_graph_answers_if_the_tiled_one_cannot_be_loaded(attention, cache):
+    runner = tenstow.Runner(attention, threads=1)
+    assert tenstow.clear_cache() > 0
+    assert run_and_compare(runner, attention, 1, 2000, 64).tiled_regions == 0
+
+
+def test_threads_share_the_tiled_program(attention):
+    runner = tenstow.Runner(attention, threads=1)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda t: run_and_compare(runner, attention, 1, t, 64), range(1500, 1508)))
+    assert runner.stats.tiled_regions > 0
+
+
+def test_slices_of_a_batch_are_tiled_too(attention):
+    runner = tenstow.Runner(attention, threads=1, split="n")
+    assert run_and_compare(runner, attention, 3, 1500, 64).tiled_regions > 0
+
+
+def test_a_budget_chooses_finer_pieces_or_refuses_before_the_run(attention):
+    x = seeded(1, 3000, 64)
+    free = run_and_compare(tenstow.Runner(attention, threads=1), attention, *x.shape)
+    runner = tenstow.Runner(attention, threads=1, budget="1MiB")
+    with pytest.raises(tenstow.NoFitError, match="smallest budget") as refusal:
+        runner.run(None, {"x": x})
+    needed = refusal.value.needed_bytes
+    assert runner.stats.unplanned_allocations == 0
+    assert needed < free.arena_bytes
+    runner = tenstow.Runner(attention, threads=1, budget=needed)
+    for _ in range(3):
+        stats = run_and_compare(runner, attention, *x.shape)
+        assert stats.arena_bytes + stats.outside_bytes <= needed
+
+
+def test_the_allocator_keeps_a_budget_that_the_data_breaks(tmp_path):
+    text = """m (float[t, 1000] x) => (float y) {
+        e = Exp(x)  n = Neg(e)  i = NonZero(n)  f = Cast<to = 1>(i)
+        y = ReduceMax<keepdims = 0>(f) }"""
+    runner = tenstow.Runner(save_model(tmp_path / "m.onnx", text), threads=1, budget="24MiB")
+    with pytest.raises(tenstow.NoFitError) as refusal:
+        runner.run(None, {"x": np.zeros((2000, 1000), np.float32)})
+    assert refusal.value.needed_bytes > 24 * MIB
+    assert runner.stats.arena_bytes == 0  # No run was completed.
+
+
+def test_the_operator_that_stops_tiling_is_named(tmp_path):
+    text = """m (float[t, 8] x) => (float[t, 8] y) <int64 zero = {0}, int64 one = {1}> {
+        h = MatMul(x, up)  down_rows = CumSum(h, zero)  c = CumSum(down_rows, one)
+        y = MatMul(c, down) }"""
+    path = save_model(tmp_path / "m.onnx", text, up=seeded(8, 1000), down=seeded(1000, 8))
+    stats = run_and_compare(tenstow.Runner(path, threads=1), path, 2000, 8)
+    assert stats.peak_operator == "CumSum"
+    assert stats.peak_tensor in ("h", "down_rows")
+
+
+def test_a_length_that_depends_on_the_data(tmp_path):
+    text = """m (float[t] x) => (float[1, 1, u] y) <float zero = {0}, int64[1] front = {0}> {
+        keep = Greater(x, zero)  at = NonZero(keep)  kept = Gather(x, at)
+        a = Unsqueeze(kept, front)
+        b = ConvTranspose<strides = [4], pads = [2, 2]>(a, up)  c = Relu(b)
+        y = Conv<pads = [3, 3]>(c, down) }"""
+    path = save_model(tmp_path / "m.onnx", text, up=seeded(1, 32, 8), down=seeded(1, 32, 7))
+    runner = tenstow.Runner(path, threads=1, tile_bytes=20_000)
+    for length in 5000, 3001, 7777:
+        assert run_and_compare(runner, path, length).tiled_regions == 1
+
+
+def test_seeded_random_numbers_go_on_from_run_to_run(tmp_path):
+    text = """m (float[t, 8] x) => (float[t, 8] y) {
+        noise = RandomNormalLike<seed = 1.0>(x)  h = MatMul(noise, up)  y = MatMul(h, down) }"""
+    path = save_model(tmp_path / "m.onnx", text, up=seeded(8, 500), down=seeded(500, 8))
+    runner, plain = tenstow.Runner(path, threads=1, tile_bytes=10_000), Plain(path)
+    for rows in 2, 900:
+        x = seeded(rows, 8)
+        assert_identical(runner.run(None, {"x": x}), plain.run(x=x))
