@@ -132,6 +132,18 @@ def test_a_length_that_depends_on_the_data(tmp_path):
         assert run_and_compare(runner, path, length).tiled_regions == 1
 
 
+def test_a_resize_to_sizes_from_a_shape_does_not_stop_tiling(tmp_path):
+    text = """m (float[1, 8, h, w] x) => (float[1, 8, h, w] y)
+        <int64[1] two = {2}, int64[1] four = {4}, int64[2] front = {1, 8}> {
+        all = Shape(x)  back = Slice(all, two, four)  sizes = Concat<axis = 0>(front, back)
+        places = Resize<mode = "cubic">(table, , , sizes)  placed = Add(x, places)
+        wide = Conv(placed, up)  y = Conv<pads = [1, 1, 1, 1]>(wide, down) }"""
+    weights = {"table": seeded(1, 8, 4, 4), "up": seeded(96, 8, 1, 1), "down": seeded(8, 96, 3, 3)}
+    path = save_model(tmp_path / "m.onnx", text, **weights)
+    runner = tenstow.Runner(path, threads=1, tile_bytes=20_000)
+    assert run_and_compare(runner, path, 1, 8, 90, 50).tiled_regions > 0
+
+
 def test_seeded_random_numbers_go_on_from_run_to_run(tmp_path):
     text = """m (float[t, 8] x) => (float[t, 8] y) {
         noise = RandomNormalLike<seed = 1.0>(x)  h = MatMul(noise, up)  y = MatMul(h, down) }"""

@@ -165,7 +165,10 @@ static void add_loop(looping *l, const tile_region *region) {
 static void foretell(looping *l, uint32_t node) {
     uint32_t list = l->ir->ops.items[node].outputs.ids[0], after = l->ir->nodes.items[node].next;
     tsw_ir_remove_node(l->ir, node);
-    if (!tsw_study_is_output(l->study, list)) declare(l->ir, list, TSW_I64, TSW_ANY);
+    // ONNX's inference takes a list of unknown length for an empty one.
+    tsw_spec spec =
+        tsw_spec_make(NULL, TSW_I64, TSW_SHAPE(tsw_study_shape(l->study, list)->content_count));
+    if (!tsw_study_is_output(l->study, list)) tsw_ir_set_type(l->ir, list, &spec);
     add_move(l, 0, after, MOVE_EXTENTS, list, TSW_IDS(l->numbers), TSW_IDS(list));
 }
 
