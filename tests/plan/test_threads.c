@@ -20,7 +20,7 @@ TEST(plans_are_the_same_on_every_machine_and_thread_count) {
                 hash = tsw_mix(hash + tsw_plan_offsets(plan)[i]);
             tsw_plan_destroy(plan);
         }
-        assert_int_equal(hash, UINT64_C(0x0F1351AE156A6443));
+        assert_int_equal(hash, UINT64_C(0xD52BEA29CA8D9772));
         assert_int_equal(count.live, 0);
     }
 }

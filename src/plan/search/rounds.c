@@ -88,7 +88,7 @@ static uint32_t share_of(const tsw_subsolver *subsolver) {
     // With no room to spare, only an exact fit comes near the goal. With room, local search wins.
     if (model->constrained && model->piece_count > DISJUNCTIVE_PIECES &&
         subsolver->method == (model->full ? TSW_AT_GOAL : TSW_EJECTION))
-        return late ? 18 : 6;
+        return late || model->full ? 18 : 6;
     // A goal that has held out this long is probably out of reach.
     return subsolver->method == TSW_AT_GOAL && late && !subsolver->incumbent.capacity ? 1 : 3;
 }
