@@ -70,6 +70,17 @@ def whisper_encoder() -> Path:
     return exported("whisper", repository, files, "optimum", task) / "encoder_model.onnx"
 
 
+def whisper_with_past() -> Path:
+    repository, task = "openai/whisper-tiny", "automatic-speech-recognition-with-past"
+    files = ["generation_config.json", *PREPROCESSOR]
+    return exported("whisper-with-past", repository, files, "optimum", task)
+
+
+def t5() -> Path:
+    repository, task = "google-t5/t5-small", "text2text-generation-with-past"
+    return exported("t5", repository, ["generation_config.json"], "optimum", task)
+
+
 def dinov2() -> Path:
     repository, task = "facebook/dinov2-small", "feature-extraction"
     return exported("dinov2", repository, PREPROCESSOR, "optimum", task) / "model.onnx"
@@ -86,11 +97,23 @@ def wav2vec2() -> Path:
 
 
 def piper() -> Path:
-    return download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    download("rhasspy/piper-voices", f"{voice}.json")
+    return download("rhasspy/piper-voices", voice)
 
 
 def minilm() -> Path:
     return download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+def minilm_folder() -> Path:
+    """With its tokenizer, as fastembed lays it out."""
+    folder = CACHE / "models" / "minilm"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in "onnx/model.onnx", "config.json", "special_tokens_map.json", *TOKENIZER:
+        if not (link := folder / Path(name).name).exists():
+            link.symlink_to(download("Xenova/all-MiniLM-L6-v2", name))
+    return folder
 
 
 def minilm_int8() -> Path:

@@ -4,6 +4,7 @@
 
 #include "tenstow/cache.h"
 #include "tenstow/loader.h"
+#include "tenstow/onnx_reader.h"
 
 TSW_BEGIN_DECLS
 
@@ -55,6 +56,10 @@ TSW_API const tsw_registry *tsw_model_registry(const tsw_model *model);
 // The ids of the outputs, in the model's order. One that is also an input has the input's id.
 TSW_API const uint32_t *tsw_model_output_ids(const tsw_model *model, uint32_t *out_count);
 TSW_API tsw_weight_stats tsw_model_weight_stats(const tsw_model *model);
+// The model as its author wrote it, but without the bytes of its large constants. It is read anew
+// for each call, since few need it. Destroy it before the model.
+TSW_API tsw_status tsw_model_read_graph(const tsw_model *model, tsw_onnx **out_onnx,
+                                        tsw_error *error);
 
 // Fills the cache ahead of time, for later opens with the same settings. A decoder is prepared with
 // and without `last_logits`, unless that is set. It is an error if the cache cannot be written.

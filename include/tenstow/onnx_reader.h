@@ -21,12 +21,28 @@ typedef struct tsw_onnx_info {
     uint64_t external_bytes; // The part of those that is in other files.
 } tsw_onnx_info;
 
+// Part of the model's bytes. It has no NUL after it, and `start` is never NULL.
+typedef struct tsw_onnx_text {
+    const char *start;
+    size_t length;
+} tsw_onnx_text;
+
+// What a model says about itself.
+typedef struct tsw_onnx_about {
+    tsw_onnx_text producer, domain, description, graph_name, graph_description;
+    int64_t version; // INT64_MAX if it has none, as in ONNX Runtime.
+} tsw_onnx_about;
+
 // Borrows `data`, which may be above 2 GB, until the model is destroyed. Reads no weights.
 TSW_API tsw_status tsw_onnx_read(const void *data, size_t size, const tsw_allocator *allocator,
                                  tsw_onnx **out_onnx, tsw_error *error);
 TSW_API void tsw_onnx_destroy(tsw_onnx *onnx); // Accepts NULL.
 
 TSW_API const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *onnx);
+TSW_API tsw_onnx_about tsw_onnx_get_about(const tsw_onnx *onnx);
+// Steps through the model's `metadata_props`, from a `*cursor` of zero. False after the last.
+TSW_API bool tsw_onnx_next_property(const tsw_onnx *onnx, size_t *cursor, tsw_onnx_text *out_key,
+                                    tsw_onnx_text *out_value);
 
 // A new registry of the inputs and then the outputs, on the model's allocator. It outlives the
 // model. An input that has an initializer is left out, and so is an output whose name came before.

@@ -60,6 +60,8 @@ TSW_API tsw_status tsw_runner_create(tsw_model *model, const tsw_runner_options 
 TSW_API void tsw_runner_destroy(tsw_runner *runner); // Accepts NULL.
 
 TSW_API tsw_model *tsw_runner_model(const tsw_runner *runner); // Borrowed.
+// Borrowed. It describes the inputs that have defaults too, and the shapes that it has inferred.
+TSW_API const tsw_engine *tsw_runner_engine(const tsw_runner *runner);
 
 // The model's inputs and outputs. Borrowed. Its ids are the ones that the calls below take.
 TSW_API const tsw_registry *tsw_runner_registry(const tsw_runner *runner);

@@ -37,11 +37,11 @@ import numpy
 from _tenstow_launcher import onnxruntime_library
 from tenstow._convert import as_array
 from tenstow._errors import (ArgumentError, CancelledError, EngineError, Error, FileError,
-                             FormatError, InvalidPlanError, NoFitError, StateError,
-                             UnavailableError, UnsupportedError)
+                             FormatError, InvalidPlanError, LimitError, NoFitError, StateError,
+                             UnavailableError, UnsupportedError, also_onnxruntimes)
 from tenstow._progress import ProgressLine
-from tenstow._types import (CacheEntry, DeclaredAxis, GenerateStats, MicroNeeds, RunnerStats, Spec,
-                            WeightStats)
+from tenstow._types import (CacheEntry, DeclaredAxis, GenerateStats, MicroNeeds, ModelMetadata,
+                            RunnerStats, Spec, WeightStats)
 
 include "calls.pxi"
 include "arrays.pxi"

@@ -95,3 +95,14 @@ cdef column_of(owner, const void *first, size_t count, size_t stride):
     memory.owner, memory.data = owner, first
     memory.size = (count - 1) * stride + sizeof(int64_t) if count else 0
     return ndarray(count, numpy.int64, memory, 0, stride)
+
+
+def dtype_of_onnx(int code):
+    cdef uint32_t dtype = tsw_dtype_from_code(code, TSW_DTYPE_ONNX)
+    if not dtype:
+        raise UnsupportedError(f"a tensor cannot hold ONNX's element type {code}")
+    return numpy_dtype(dtype)
+
+
+def onnx_code_of(dtype):
+    return tsw_dtype_code(dtype_code(dtype), TSW_DTYPE_ONNX)

@@ -26,6 +26,9 @@ cdef extern from "tenstow/tensor.h" nogil:
     uint32_t tsw_dtype_bits(uint32_t)
     const char *tsw_dtype_name(uint32_t)
     uint32_t tsw_dtype_from_name(const char *)
+    enum: TSW_DTYPE_ONNX
+    int32_t tsw_dtype_code(uint32_t, int)
+    uint32_t tsw_dtype_from_code(int32_t, int)
     ctypedef struct tsw_shape:
         int32_t rank
         int64_t dims[8]

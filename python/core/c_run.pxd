@@ -11,10 +11,19 @@ cdef extern from "tenstow/onnx.h" nogil:
         tsw_spec spec
     ctypedef struct tsw_subgraph:
         tsw_ids inputs
+    ctypedef struct tsw_op:
+        const char *type
     ctypedef struct tsw_graph:
         const tsw_value *values
+        const tsw_op *ops
         const tsw_subgraph *subgraphs
-        uint32_t value_count
+        uint32_t value_count, op_count
+    ctypedef struct tsw_onnx_text:
+        const char *start
+        size_t length
+    ctypedef struct tsw_onnx_about:
+        tsw_onnx_text producer, domain, description, graph_name, graph_description
+        int64_t version
     ctypedef struct tsw_onnx:
         pass
     ctypedef struct tsw_onnx_info:
@@ -22,6 +31,8 @@ cdef extern from "tenstow/onnx.h" nogil:
     tsw_status tsw_onnx_read(const void *, size_t, void *, tsw_onnx **, tsw_error *)
     void tsw_onnx_destroy(tsw_onnx *)
     const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *)
+    tsw_onnx_about tsw_onnx_get_about(const tsw_onnx *)
+    flag tsw_onnx_next_property(const tsw_onnx *, size_t *, tsw_onnx_text *, tsw_onnx_text *)
     const tsw_graph *tsw_onnx_graph(const tsw_onnx *)
     const char *tsw_onnx_denotation(const tsw_onnx *, uint32_t, uint32_t, size_t *)
 
@@ -60,6 +71,7 @@ cdef extern from "tenstow/model.h" nogil:
     const tsw_registry *tsw_model_registry(const tsw_model *)
     const uint32_t *tsw_model_output_ids(const tsw_model *, uint32_t *)
     tsw_weight_stats tsw_model_weight_stats(const tsw_model *)
+    tsw_status tsw_model_read_graph(const tsw_model *, tsw_onnx **, tsw_error *)
     tsw_status tsw_model_prepare(const char *, const tsw_model_options *, tsw_bytes *, tsw_error *)
 
 cdef extern from "tenstow/generate.h" nogil:
@@ -79,6 +91,15 @@ cdef extern from "tenstow/generate.h" nogil:
     ctypedef struct tsw_extent:
         const char *name
         int64_t value
+    ctypedef struct tsw_engine_tensor:
+        tsw_spec spec
+        uint32_t flags
+    ctypedef struct tsw_engine_ops:
+        uint32_t (*tensor_count)(const void *) noexcept
+        void (*describe)(const void *, uint32_t, tsw_engine_tensor *) noexcept
+    ctypedef struct tsw_engine:
+        const tsw_engine_ops *ops
+    const tsw_engine *tsw_runner_engine(const tsw_runner *)
     tsw_status tsw_runner_create(tsw_model *, const tsw_runner_options *, tsw_runner **, tsw_error *)
     void tsw_runner_destroy(tsw_runner *)
     const tsw_registry *tsw_runner_registry(const tsw_runner *)

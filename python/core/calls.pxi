@@ -3,7 +3,7 @@
 cdef dict EXCEPTIONS = {
     TSW_ERR_ARGUMENT: ArgumentError,
     TSW_ERR_NO_MEMORY: MemoryError,
-    TSW_ERR_LIMIT: ArgumentError,
+    TSW_ERR_LIMIT: LimitError,
     TSW_ERR_NOT_FOUND: ArgumentError,
     TSW_ERR_MISMATCH: ArgumentError,
     TSW_ERR_STATE: StateError,
@@ -114,6 +114,7 @@ cdef class Watch:
     """Lets a call without the GIL hear signals, and keeps the exception that stopped it."""
 
     cdef object exception
+    cdef object run_options  # Of the call in progress: its `terminate` cancels that.
     cdef double next_look
     cdef bint cancelled
 
@@ -125,9 +126,9 @@ cdef class Watch:
     cdef bint run_signal_handlers(self) noexcept:
         try:
             PyErr_CheckSignals()
+            return self.run_options is None or not self.run_options.terminate
         except BaseException as exception:
             return self.stop_for(exception)
-        return True
 
     cdef int check(self, tsw_status status, tsw_error *error,
                    uint64_t needed_bytes=0) except -1:
@@ -139,14 +140,14 @@ cdef class Watch:
             self.exception = None
 
 
-# Taking the GIL from a busy thread costs milliseconds, so only the thread that Python gives signals
-# to takes it, and seldom.
+# Taking the GIL from a busy thread costs milliseconds, so it is taken seldom, and only by a
+# thread that gets signals or has run options to read.
 cdef flag keep_going(void *watch) noexcept nogil:
     cdef timespec time
     cdef double now
     if (<Watch>watch).cancelled:
         return False
-    if PyThread_get_thread_ident() != main_thread:
+    if PyThread_get_thread_ident() != main_thread and (<Watch>watch).run_options is None:
         return True
     clock_gettime(CLOCK_MONOTONIC, &time)
     now = time.tv_sec + time.tv_nsec * 1e-9

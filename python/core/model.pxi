@@ -86,6 +86,39 @@ cdef weight_stats_of(const tsw_model *model):
                        text_of(stats.entry), text_of(stats.why_private), stats.prepared)
 
 
+cdef str str_of(tsw_onnx_text text):
+    return text.start[:text.length].decode("utf-8", "surrogateescape")
+
+
+cdef metadata_of(const tsw_onnx *onnx):
+    cdef size_t cursor = 0
+    cdef tsw_onnx_text key, value
+    cdef tsw_onnx_about about = tsw_onnx_get_about(onnx)
+    properties = {}
+    while tsw_onnx_next_property(onnx, &cursor, &key, &value):
+        properties[str_of(key)] = str_of(value)
+    return ModelMetadata(str_of(about.producer), str_of(about.graph_name), str_of(about.domain),
+                         str_of(about.description), str_of(about.graph_description),
+                         about.version, properties)
+
+
+cdef operators_of(const tsw_onnx *onnx):
+    cdef const tsw_graph *graph = tsw_onnx_graph(onnx)
+    return {text_of(graph.ops[op].type) for op in range(graph.op_count)}
+
+
+cdef ask_graph(const tsw_model *model, object (*question)(const tsw_onnx *)):
+    cdef tsw_error error
+    cdef tsw_onnx *onnx
+    if not model:
+        raise StateError("the model is not open")
+    check(tsw_model_read_graph(model, &onnx, &error), &error)
+    try:
+        return question(onnx)
+    finally:
+        tsw_onnx_destroy(onnx)
+
+
 def prepare(path, options):
     cdef tsw_error error
     cdef tsw_status status
@@ -166,8 +199,7 @@ def names_in_model(source):
             spec = &graph.values[graph.subgraphs.inputs.ids[i]].spec
             for axis in range(spec.rank):
                 denotation = tsw_onnx_denotation(onnx, i, axis, &length)
-                axes.append(DeclaredAxis(text_of(spec.name), axis,
-                                         text_of(spec.dims[axis].expression) or "",
+                axes.append(DeclaredAxis(text_of(spec.dims[axis].expression) or "",
                                          denotation[:length].decode("utf-8", "surrogateescape")))
         return sorted(values), axes, tsw_onnx_get_info(onnx).external_bytes > 0
     finally:

@@ -1,5 +1,8 @@
 cdef spec_of(const tsw_registry *registry, uint32_t id):
-    cdef tsw_spec spec = tsw_registry_spec(registry, id)
+    return python_spec(tsw_registry_spec(registry, id))
+
+
+cdef python_spec(tsw_spec spec):
     dims = []
     for axis in range(spec.rank):
         if spec.dims[axis].expression:

@@ -82,6 +82,16 @@ cdef class Lane:
         else:
             tsw_runner_destroy(self.runner)
 
+    cdef dict describe(self):
+        """The engine's tensors by name, with the extents that it has inferred or been given."""
+        cdef const tsw_engine *engine = tsw_runner_engine(self.runner)
+        cdef tsw_engine_tensor tensor
+        cdef dict specs = {}
+        for index in range(engine.ops.tensor_count(engine)):
+            engine.ops.describe(engine, index, &tensor)
+            specs[text_of(tensor.spec.name)] = python_spec(tensor.spec)
+        return specs
+
     cdef view_input(self, tsw_tensor *tensor, name, value):
         cdef const tsw_registry *registry = tsw_runner_registry(self.runner)
         cdef uint32_t id
@@ -243,6 +253,13 @@ cdef class Session:
             raise StateError("the model is not open")
         return weight_stats_of(self.model)
 
+    def get_modelmeta(self):
+        """What the model says about itself."""
+        return ask_graph(self.model, metadata_of)
+
+    def _operators(self):
+        return ask_graph(self.model, operators_of)
+
     def cancel(self):
         """From any thread: makes the calls in progress, if there are any, raise CancelledError."""
         cdef Lane lane
@@ -288,7 +305,7 @@ cdef class Session:
 
 
 cdef class Runner(Session):
-    cdef readonly list _inputs, _outputs
+    cdef readonly list _inputs, _outputs, _defaults
     cdef dict output_ids
     cdef list all_output_ids
     cdef tsw_runner_stats last_stats
@@ -304,8 +321,10 @@ cdef class Runner(Session):
         specs = [spec_of(registry, id) for id in range(tsw_registry_count(registry))]
         self.all_output_ids = [ids[i] for i in range(count)]
         self.output_ids = {specs[id].name: id for id in self.all_output_ids}
-        self._inputs = [spec for spec in specs if spec.io == "input"]
-        self._outputs = [specs[id] for id in self.all_output_ids]
+        described = (<Lane>self.idle[0]).describe()
+        self._outputs = [described[specs[id].name] for id in self.all_output_ids]
+        self._inputs = [described.pop(spec.name) for spec in specs if spec.io == "input"]
+        self._defaults = [spec for spec in described.values() if spec.io == "input"]
 
     def run(self, output_names, input_feed, run_options=None):
         """Returns the outputs named, or all of them for None.
@@ -316,11 +335,12 @@ cdef class Runner(Session):
         cdef tsw_status status
         cdef Memory memory
         cdef list outputs = []
-        if run_options is not None:
-            raise UnsupportedError("a Runner takes no run_options; to stop a run, call cancel()")
         cdef Lane lane = self.enter()
         try:
             self.check_state()
+            if run_options is not None:
+                self._check_run_options(run_options)
+                lane.watch.run_options = run_options
             ids = self.ids_of(output_names) if output_names else self.all_output_ids
             viewed = lane.feed(input_feed)
             with nogil:
@@ -332,7 +352,11 @@ cdef class Runner(Session):
                 check(tsw_runner_take_output(lane.runner, id, &memory.tensor, &error), &error)
                 outputs.append(memory.array_of(&memory.tensor))
             return outputs
+        except Error as cause:
+            also_onnxruntimes(cause)
+            raise
         finally:
+            lane.watch.run_options = None
             self.leave(lane)
 
     cdef list ids_of(self, names):

@@ -16,10 +16,20 @@ from tenstow._errors import (
 )
 from tenstow._fit import Fit, fit
 from tenstow._generate import Generator, generate
+from tenstow._io_binding import IOBinding
+from tenstow._patch import FallbackWarning, patch, runner_of, unpatch
 from tenstow._plan import Plan, plan, verify
 from tenstow._prepare import prepare
 from tenstow._runner import NodeArg, Runner
-from tenstow._types import CacheEntry, GenerateStats, MicroNeeds, RunnerStats, Spec, WeightStats
+from tenstow._types import (
+    CacheEntry,
+    GenerateStats,
+    MicroNeeds,
+    ModelMetadata,
+    RunnerStats,
+    Spec,
+    WeightStats,
+)
 
 __all__ = [
     "ArgumentError",
@@ -27,13 +37,16 @@ __all__ = [
     "CancelledError",
     "EngineError",
     "Error",
+    "FallbackWarning",
     "FileError",
     "Fit",
     "FormatError",
     "GenerateStats",
     "Generator",
+    "IOBinding",
     "InvalidPlanError",
     "MicroNeeds",
+    "ModelMetadata",
     "NoFitError",
     "NodeArg",
     "Plan",
@@ -51,7 +64,10 @@ __all__ = [
     "clear_cache",
     "fit",
     "generate",
+    "patch",
     "plan",
     "prepare",
+    "runner_of",
+    "unpatch",
     "verify",
 ]

@@ -11,9 +11,40 @@ from tenstow._errors import ArgumentError
 from tenstow._types import Path
 
 
+class Bfloat16AsBits:
+    """NumPy takes no bfloat16 through DLPack, so this calls it uint16 on the way."""
+
+    CODE_OFFSET, UNSIGNED, BFLOAT = 20, 1, 4  # Of DLTensor's dtype.code, and two of its values.
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.renamed = value, False
+
+    def __dlpack__(self, **_: Any) -> Any:
+        import ctypes
+
+        get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
+        capsule = self.value.__dlpack__()
+        code = ctypes.c_uint8.from_address(get_pointer(capsule, b"dltensor") + self.CODE_OFFSET)
+        if code.value == self.BFLOAT:
+            code.value, self.renamed = self.UNSIGNED, True
+        return capsule
+
+    def array(self, bfloat16: np.dtype[Any]) -> NDArray[Any]:
+        found = np.from_dlpack(self)
+        return found.view(bfloat16) if self.renamed else found
+
+
 def as_array(value: Any, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
     """A view where `value` has memory to share. Lists and Python's numbers become `dtype`."""
+    if type(value).__name__ == "OrtValue":
+        from tenstow._ort_values import view_of  # It needs the module that imports this one.
+
+        return view_of(value)
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        if dtype is not None and dtype.name == "bfloat16":
+            return Bfloat16AsBits(value).array(dtype)
         return np.from_dlpack(value)
     if isinstance(value, bytes):
         return np.frombuffer(value, np.uint8)

@@ -1,5 +1,7 @@
 """The library's statuses as exceptions. Running out of memory is Python's own MemoryError."""
 
+import functools
+import sys
 from typing import Any
 
 
@@ -9,6 +11,10 @@ class Error(Exception):
 
 class ArgumentError(Error, ValueError):
     """A name, dtype, shape or value is wrong, missing, or past a limit."""
+
+
+class LimitError(ArgumentError):
+    """It is past one of tenstow's own limits."""
 
 
 class FormatError(Error, ValueError):
@@ -49,4 +55,33 @@ class StateError(Error, RuntimeError):
 
 
 class CancelledError(Error):
-    """Another thread called `cancel`."""
+    """Another thread called `cancel`, or set `terminate`."""
+
+
+# What onnxruntime may raise where we raise each of these. The library does not keep ONNX Runtime's
+# own code, so one exception has to stand for several.
+COUNTERPARTS: dict[type[Error], tuple[str, ...]] = {
+    ArgumentError: ("InvalidArgument",),
+    FileError: ("NoSuchFile", "Fail"),
+    FormatError: ("InvalidProtobuf", "InvalidGraph", "InvalidArgument", "Fail"),
+    EngineError: ("Fail", "InvalidArgument", "RuntimeException", "InvalidGraph", "NotImplemented"),
+    CancelledError: ("Fail",),
+}
+
+
+def also_onnxruntimes(error: Error) -> Error:
+    """Lets `error` be caught as onnxruntime's too, in a program that has imported that."""
+    theirs = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state")
+    if theirs and type(error) in COUNTERPARTS:
+        error.__class__ = joint_class(type(error), theirs)
+    return error
+
+
+@functools.cache
+def joint_class(ours: type[Error], theirs: Any) -> type[Error]:
+    bases = (ours, *(getattr(theirs, name) for name in COUNTERPARTS[ours]))
+    members = {
+        "__module__": ours.__module__,
+        "__reduce__": lambda error: (also_onnxruntimes, (ours(*error.args),)),
+    }
+    return type(ours.__name__, bases, members)

@@ -1,13 +1,23 @@
 """A model on ONNX Runtime, behind the interface of onnxruntime.InferenceSession."""
 
+import os
+import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tenstow import _core
-from tenstow._errors import UnsupportedError
-from tenstow._session_options import CPU, fixed_axes, settings_of
-from tenstow._types import Dim, ModelOptions, Path, Size, Spec
+from tenstow._errors import CancelledError, Error, UnsupportedError, also_onnxruntimes
+from tenstow._io_binding import BINDING, IOBinding
+from tenstow._ort_values import copy_to_ort_value
+from tenstow._session_options import (
+    CPU,
+    HARMLESS_PROVIDERS,
+    check_no_adapters,
+    session_without_inputs,
+    settings_of,
+)
+from tenstow._types import Array, Dim, ModelOptions, Path, Size, Spec
 
 
 class NodeArg(NamedTuple):
@@ -23,16 +33,18 @@ def node_arg(spec: Spec) -> NodeArg:
     return NodeArg(spec.name, f"tensor({dtype.replace('_', '')})", list(spec.shape or ()))
 
 
-def check_providers(providers: Sequence[Any], options: Sequence[Any]) -> None:
-    asked = dict((item, None) if isinstance(item, str) else item for item in providers)
-    asked.update(zip(list(asked), options, strict=False))
-    asked.pop("AzureExecutionProvider", None)  # Every wheel lists it, and it computes nothing.
-    if providers and CPU not in asked:
+def other_providers(providers: Sequence[Any] | None) -> list[str]:
+    names = [item if isinstance(item, str) else item[0] for item in providers or ()]
+    return [name for name in names if name not in HARMLESS_PROVIDERS]
+
+
+def check_providers(providers: Sequence[Any] | None) -> None:
+    """Their options do not matter: ONNX Runtime ignores those of its CPU provider."""
+    others = other_providers(providers)
+    if others and len(others) == len(providers or ()):
         raise UnsupportedError(f"a Runner uses only {CPU}, which is not among the providers")
-    if asked.pop(CPU, None):
-        raise UnsupportedError(f"a Runner takes no options for {CPU}")
-    if asked:
-        warnings.warn(f"a Runner uses {CPU}, not {', '.join(asked)}", stacklevel=3)
+    if others:
+        warnings.warn(f"a Runner uses {CPU}, not {', '.join(others)}", stacklevel=3)
 
 
 class Runner(_core.Runner):
@@ -53,6 +65,8 @@ class Runner(_core.Runner):
         providers: Sequence[str | tuple[str, dict[Any, Any]]] | None = None,
         provider_options: Sequence[dict[Any, Any]] | None = None,
         *,
+        disabled_optimizers: Iterable[str] | None = None,
+        enable_fallback: bool = True,
         threads: int | None = None,
         split: str | None = None,
         budget: Size | None = None,
@@ -63,10 +77,10 @@ class Runner(_core.Runner):
         tiling: bool = True,
         tile_bytes: Size | None = None,
     ) -> None:
-        check_providers(providers or (), provider_options or ())
+        check_providers(providers)
         if threads is None and sess_options is not None:
             threads = sess_options.intra_op_num_threads or None
-        settings = settings_of(sess_options, path_or_bytes)
+        settings = settings_of(sess_options, path_or_bytes, disabled_optimizers)
         options = ModelOptions(
             settings,
             threads,
@@ -76,20 +90,90 @@ class Runner(_core.Runner):
             tiling=tiling,
             tile_bytes=tile_bytes,
         )
-        self._open(path_or_bytes, options, split, budget, share_arena)
-        self._fixed = fixed_axes(settings, path_or_bytes)
+        try:
+            self._open(path_or_bytes, options, split, budget, share_arena)
+        except Error as cause:
+            also_onnxruntimes(cause)
+            raise
+        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._sess_options = sess_options
 
     def get_inputs(self) -> list[NodeArg]:
-        inputs = {spec.name: node_arg(spec) for spec in self._inputs}
-        for axis, extent in self._fixed.items():
-            if axis.input in inputs:
-                inputs[axis.input].shape[axis.axis] = extent
-        return list(inputs.values())
+        return [node_arg(spec) for spec in self._inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        named: dict[Dim, Dim] = {axis.name: extent for axis, extent in self._fixed.items()}
-        outputs = [node_arg(spec) for spec in self._outputs]
-        return [item._replace(shape=[named.get(n, n) for n in item.shape]) for item in outputs]
+        return [node_arg(spec) for spec in self._outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [node_arg(spec) for spec in self._defaults]
+
+    def get_session_options(self) -> Any:
+        import onnxruntime
+
+        return self._sess_options or onnxruntime.SessionOptions()
 
     def get_providers(self) -> list[str]:
         return [CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU: {}}
+
+    def set_providers(
+        self, providers: Sequence[Any] | None = None, provider_options: Any = None
+    ) -> None:
+        if other_providers(providers):
+            raise UnsupportedError(f"a Runner uses only {CPU}")
+
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back on."""
+
+    enable_fallback = disable_fallback
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[Any]:
+        outputs = self.run(output_names, input_dict_ort_values, run_options)
+        return [copy_to_ort_value(output) for output in outputs]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Array],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: Any = None,
+    ) -> None:
+        """A new thread gives `callback` the outputs, `user_data`, and "" or an error's text."""
+        inputs = dict(input_feed)
+
+        def run() -> None:
+            try:
+                outputs, failure = self.run(output_names, inputs, run_options), ""
+            except (Error, MemoryError) as cause:
+                outputs, failure = [], str(cause)
+            callback(outputs, user_data, failure)
+
+        threading.Thread(target=run).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding()
+
+    def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
+        binding = getattr(iobinding, BINDING, iobinding)
+        if not isinstance(binding, IOBinding):
+            raise UnsupportedError("a Runner needs the binding that its io_binding() returns")
+        binding._run(self.run, run_options)
+
+    @property
+    def _sess(self) -> Any:
+        """Lets optimum make an onnxruntime.IOBinding, which it does not use on the CPU."""
+        return session_without_inputs()._sess
+
+    def _check_run_options(self, run_options: Any) -> None:
+        if self._defaults:
+            check_no_adapters(run_options)
+        if run_options.terminate:
+            raise CancelledError("the run was cancelled")

@@ -5,9 +5,11 @@ known. For the rest, ONNX Runtime loads a tiny model with the same names as the 
 it makes of that shows which dimensions are fixed and which initializers are replaced.
 """
 
+import functools
+import inspect
 import os
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tenstow import _core
@@ -16,6 +18,8 @@ from tenstow._errors import ArgumentError, FileError, FormatError, UnsupportedEr
 from tenstow._types import DeclaredAxis, Path
 
 CPU = "CPUExecutionProvider"
+# Every wheel lists the second, and it computes nothing.
+HARMLESS_PROVIDERS = {CPU, "AzureExecutionProvider"}
 # Other attributes concern logging, or the memory that the runner now manages.
 FIXED_ATTRIBUTES = (
     "execution_mode",
@@ -31,7 +35,19 @@ MOST_THREADS = 1024
 SHAPED, MARKED = "tenstow probe input", "tenstow probe output"
 
 
-def settings_of(options: Any, source: Path | bytes) -> dict[str, str]:
+def settings_of(
+    options: Any, source: Path | bytes, disabled_optimizers: Iterable[str] | None = None
+) -> dict[str, str]:
+    settings = settings_in(options, source)
+    if disabled_optimizers:
+        key = "optimization.disable_specified_optimizers"
+        settings[key] = ";".join(
+            sorted({*disabled_optimizers, *settings.get(key, "").split(";")} - {""})
+        )
+    return settings
+
+
+def settings_in(options: Any, source: Path | bytes) -> dict[str, str]:
     if options is None:
         return {}
     defaults = type(options)()
@@ -66,18 +82,6 @@ def settings_of(options: Any, source: Path | bytes) -> dict[str, str]:
     return settings | probe(options, values, axes)
 
 
-def fixed_axes(settings: Mapping[str, str], source: Path | bytes) -> dict[DeclaredAxis, int]:
-    """The inputs' axes whose extents `settings` fix."""
-    if not any(key.startswith(("dimension.", "denotation.")) for key in settings):
-        return {}
-    return {
-        axis: int(settings[key])
-        for axis in _core.names_in_model(source)[1]
-        for key in (f"dimension.{axis.name}", f"denotation.{axis.denotation}")
-        if key in settings
-    }
-
-
 def config_entries(options: Any) -> dict[str, str]:
     entries = {}
     for key in CONFIG_KEYS:
@@ -88,11 +92,18 @@ def config_entries(options: Any) -> dict[str, str]:
     return entries
 
 
-def load(model: Path | bytes, options: Any, what: str) -> Any:
-    import onnxruntime  # The caller has imported it, to make the options.
+def plain_session(model: Path | bytes, options: Any) -> Any:
+    """One of onnxruntime's own, even while that is patched."""
+    from onnxruntime import InferenceSession  # The caller has imported it, to make the options.
 
+    session = InferenceSession.__new__(InferenceSession)
+    inspect.unwrap(InferenceSession.__init__)(session, model, options, [CPU], enable_fallback=0)
+    return session
+
+
+def load(model: Path | bytes, options: Any, what: str) -> Any:
     try:
-        return onnxruntime.InferenceSession(model, options, [CPU], enable_fallback=0)
+        return plain_session(model, options)
     except Exception as cause:  # Its exceptions have no common base.
         raise UnsupportedError(
             f"sess_options is not valid, or has {what}, which a Runner cannot apply: {cause}"
@@ -136,6 +147,28 @@ def check_no_files_in_memory(options: Any) -> None:
         _core.save_file(os.path.join(folder, "probe.data"), MARK)
         _core.save_file(os.path.join(folder, "probe.onnx"), model_of(graph))
         load(os.path.join(folder, "probe.onnx"), options, "external initializers")
+
+
+def check_no_adapters(run_options: Any) -> None:
+    """A LoRA adapter adds its weights to the inputs, so a model without inputs refuses it."""
+    try:
+        session_without_inputs().run(None, {}, run_options)
+    except Exception:
+        if not run_options.terminate:
+            raise UnsupportedError(
+                "run_options has an active adapter; feed its weights as inputs instead"
+            ) from None
+
+
+@functools.cache
+def session_without_inputs() -> Any:
+    from onnxruntime import SessionOptions
+
+    options = SessionOptions()
+    options.intra_op_num_threads = 1
+    name = MARKED.encode()
+    graph = field(5, tensor(name, field(9, MARK))) + field(12, value_info(name, None))
+    return plain_session(model_of(graph), options)
 
 
 # ONNX's protobuf messages, by their fields' numbers.

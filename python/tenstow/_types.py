@@ -45,10 +45,20 @@ class ModelOptions(NamedTuple):
 class DeclaredAxis(NamedTuple):
     """An axis of a model's input. The two texts may be empty."""
 
-    input: str
-    axis: int
     name: str
     denotation: str
+
+
+class ModelMetadata(NamedTuple):
+    """What a model says about itself, under onnxruntime's names."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
 
 
 class WeightStats(NamedTuple):

@@ -23,8 +23,4 @@ struct tsw_model {
 
 tsw_model *tsw_model_retain(tsw_model *model); // tsw_model_destroy gives the count back.
 
-// The graph as its author wrote it, but without the bytes of its large constants. It is read anew
-// for each call, since few need it. Destroy it before the model.
-tsw_status tsw_model_read_graph(const tsw_model *model, tsw_onnx **out_onnx, tsw_error *error);
-
 #endif

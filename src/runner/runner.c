@@ -184,6 +184,7 @@ const uint32_t *tsw_runner_output_ids(const tsw_runner *runner, uint32_t *out_co
 }
 
 tsw_model *tsw_runner_model(const tsw_runner *runner) { return runner->context->model; }
+const tsw_engine *tsw_runner_engine(const tsw_runner *runner) { return runner->context->engine; }
 const tsw_registry *tsw_runner_registry(const tsw_runner *runner) {
     return runner->context->registry;
 }

@@ -170,8 +170,6 @@ def test_mistakes_are_named_and_leave_it_usable(encoder):
         with pytest.raises(kind, match=message):
             runner.run(names, feed)
         assert_identical(runner.run(None, good), expected)
-    with pytest.raises(tenstow.UnsupportedError, match="run_options"):
-        runner.run(None, good, onnxruntime.RunOptions())
     with pytest.raises(tenstow.StateError, match="already open"):
         runner.__init__(encoder)
     with pytest.raises(tenstow.StateError, match="not open"):
@@ -204,9 +202,8 @@ def test_a_sessions_arguments_are_honoured_or_refused(tmp_path):
     cpu, cuda = "CPUExecutionProvider", "CUDAExecutionProvider"
     with pytest.warns(UserWarning, match=f"not {cuda}"):
         tenstow.Runner(path, settings, providers=[(cuda, {"device_id": 0}), cpu])
-    for refused in {"providers": [cuda]}, {"providers": [cpu], "provider_options": [{"a": 1}]}:
-        with pytest.raises(tenstow.UnsupportedError, match=cpu):
-            tenstow.Runner(path, **refused)
+    with pytest.raises(tenstow.UnsupportedError, match=cpu):
+        tenstow.Runner(path, providers=[cuda])
     settings.intra_op_num_threads = 5000
     with pytest.raises(ValueError, match="5000 threads"):
         tenstow.Runner(path, settings)

@@ -160,8 +160,10 @@ static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_vie
 }
 
 // Leaves the dtype TSW_DTYPE_NONE unless `type` is a tensor that we can describe.
-static tsw_status read_type(const OrtApi *api, const OrtTypeInfo *type, tsw_spec *spec,
+static tsw_status read_type(tsw_ort_engine *self, const OrtTypeInfo *type, tsw_spec *spec,
                             tsw_error *error) {
+    const OrtApi *api = self->api;
+    const char *symbols[TSW_MAX_RANK];
     ONNXType kind;
     const OrtTensorTypeAndShapeInfo *tensor;
     ONNXTensorElementDataType element;
@@ -176,7 +178,14 @@ static tsw_status read_type(const OrtApi *api, const OrtTypeInfo *type, tsw_spec
     TSW_ORT_TRY(GetDimensions(tensor, dims, rank));
     spec->dtype = tsw_ort_dtype(element);
     spec->rank = api->TensorTypeAndShape_HasShape(tensor) ? (int32_t)rank : TSW_ANY;
-    for (size_t i = 0; i < rank; i++) spec->dims[i].extent = TSW_MAX(dims[i], TSW_ANY);
+    TSW_ORT_TRY(GetSymbolicDimensions(tensor, symbols, rank));
+    for (size_t i = 0; i < rank; i++) {
+        spec->dims[i].extent = TSW_MAX(dims[i], TSW_ANY);
+        if (dims[i] >= 0 || !*symbols[i]) continue;
+        spec->dims[i].expression =
+            tsw_region_text(&self->names.region, symbols[i], strlen(symbols[i]));
+        if (!spec->dims[i].expression) return tsw_no_memory(error);
+    }
     return TSW_OK;
 }
 
@@ -198,7 +207,7 @@ static tsw_status add_tensor(tsw_ort_engine *self, const tensor_list *list, size
     OrtTypeInfo *type;
     tsw_spec spec = {.io = list->io};
     TSW_TRY(tsw_ort_status(api, list->type(self->session, index, &type), error));
-    tsw_status status = read_type(api, type, &spec, error);
+    tsw_status status = read_type(self, type, &spec, error);
     api->ReleaseTypeInfo(type);
     TSW_TRY(status);
     // An input with a default can do without us.

@@ -8,6 +8,36 @@
 const tsw_onnx_info *tsw_onnx_get_info(const tsw_onnx *onnx) { return &onnx->info; }
 const tsw_graph *tsw_onnx_graph(const tsw_onnx *onnx) { return &onnx->ir.view; }
 
+static tsw_onnx_text text_in(tsw_pb message, uint32_t number) {
+    tsw_pb text = tsw_pb_bytes(message, number);
+    return (tsw_onnx_text){text.at ? (const char *)text.at : "", tsw_pb_size(text)};
+}
+
+tsw_onnx_about tsw_onnx_get_about(const tsw_onnx *onnx) {
+    tsw_pb model = onnx->message, graph = tsw_pb_bytes(model, MODEL_GRAPH);
+    tsw_pb_field version = tsw_pb_last(model, PB_VARINT(MODEL_VERSION));
+    return (tsw_onnx_about){.producer = text_in(model, MODEL_PRODUCER),
+                            .domain = text_in(model, MODEL_DOMAIN),
+                            .description = text_in(model, MODEL_DOC),
+                            .graph_name = text_in(graph, GRAPH_NAME),
+                            .graph_description = text_in(graph, GRAPH_DOC),
+                            .version = version.tag ? (int64_t)version.number : INT64_MAX};
+}
+
+bool tsw_onnx_next_property(const tsw_onnx *onnx, size_t *cursor, tsw_onnx_text *out_key,
+                            tsw_onnx_text *out_value) {
+    if (*cursor >= tsw_pb_size(onnx->message)) return false;
+    tsw_pb rest = {onnx->message.at + *cursor, onnx->message.end};
+    for (tsw_pb_field field; tsw_pb_next(&rest, &field);) {
+        if (field.tag != PB_BYTES(MODEL_PROPERTY)) continue;
+        *out_key = text_in(field.bytes, ENTRY_KEY);
+        *out_value = text_in(field.bytes, ENTRY_VALUE);
+        *cursor = (size_t)(field.whole.end - onnx->message.at);
+        return true;
+    }
+    return false;
+}
+
 const tsw_onnx_node *tsw_onnx_get_node(const tsw_onnx *onnx, uint32_t op) {
     return &onnx->ir.nodes.items[op].shown;
 }

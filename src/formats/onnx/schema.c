@@ -92,6 +92,10 @@ static tsw_status validate(validator *v, onnx_message kind, tsw_pb message, int 
 
 tsw_status tsw_onnx_validate(tsw_pb model, onnx_counts *out_counts, tsw_error *error) {
     validator v = {.start = model.at, .error = error};
+    if (tsw_pb_size(model) >= 8 && !memcmp(model.at + 4, "ORTM", 4)) // A FlatBuffer's identifier.
+        return TSW_FAIL(error, TSW_ERR_FORMAT,
+                        "the model is in ONNX Runtime's own .ort format; use the .onnx file that "
+                        "it was made from");
     TSW_TRY(validate(&v, ONNX_MODEL, model, 0));
     *out_counts = v.counts;
     if (tsw_pb_count(model, PB_BYTES(MODEL_GRAPH))) return TSW_OK;
