@@ -21,9 +21,9 @@ def download(repository: str, name: str) -> Path:
     return Path(hf_hub_download(repository, name, cache_dir=CACHE / "huggingface"))
 
 
-def export_python() -> Path:
-    """The Python of bench/export-environment.yml, which has PyTorch."""
-    prefix, file = CACHE / "export-environment", ROOT / "bench" / "export-environment.yml"
+def export_python(name: str = "export") -> Path:
+    """The Python of bench/NAME-environment.yml, which has PyTorch."""
+    prefix, file = CACHE / f"{name}-environment", ROOT / "bench" / f"{name}-environment.yml"
     stamp = prefix / f".complete-{zlib.crc32(file.read_bytes())}"
     if not stamp.exists():
         conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))

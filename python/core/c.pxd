@@ -83,14 +83,18 @@ cdef extern from "tenstow/registry.h" nogil:
 
 cdef extern from "tenstow/plan.h" nogil:
     enum:
-        TSW_PLACE_PINNED, TSW_STRATEGY_BEST
+        TSW_PLACE_PINNED, TSW_PLACE_INSIDE, TSW_STRATEGY_BEST
+    ctypedef struct tsw_gap:
+        int64_t lower, upper
+        uint64_t begin, end
     ctypedef struct tsw_buffer:
         int64_t lower, upper
         uint64_t size_bytes, alignment, offset
-        uint32_t placement
+        uint32_t placement, parent, first_gap, gap_count
     ctypedef struct tsw_problem:
         const tsw_buffer *buffers
-        uint32_t buffer_count
+        const tsw_gap *gaps
+        uint32_t buffer_count, gap_count
         const char *const *names
         uint64_t alignment
     tsw_status tsw_problem_verify(const tsw_problem *, const uint64_t *, uint64_t, void *,
@@ -114,6 +118,40 @@ cdef extern from "tenstow/plan.h" nogil:
     int64_t tsw_plan_peak_step(const tsw_plan *)
     uint32_t tsw_plan_verdict(const tsw_plan *)
     const char *tsw_verdict_name(uint32_t)
+
+cdef extern from "tenstow/liveness.h" nogil:
+    enum:
+        TSW_VALUE_ACTIVATION, TSW_VALUE_VARIABLE, TSW_VALUE_EXTERNAL
+        TSW_OP_OTHER, TSW_OP_VIEW, TSW_OP_ELEMENTWISE, TSW_OP_CONCAT, TSW_OP_SLICE, TSW_OP_SPLIT
+        TSW_SHARE_ALL, TSW_SHARE_IO, TSW_REUSE_INPUTS
+    ctypedef struct tsw_ids:
+        const uint32_t *ids
+        uint32_t count
+    ctypedef struct tsw_value:
+        tsw_spec spec
+        uint32_t kind
+    ctypedef struct tsw_op:
+        uint32_t kind
+        tsw_ids inputs, outputs
+        uint64_t offset_bytes
+    ctypedef struct tsw_subgraph:
+        uint32_t first_op, op_count
+        tsw_ids inputs, outputs
+    ctypedef struct tsw_graph:
+        const tsw_value *values
+        const tsw_op *ops
+        const tsw_subgraph *subgraphs
+        uint32_t value_count, op_count, subgraph_count
+    ctypedef struct tsw_liveness_options:
+        uint32_t struct_size, sharing
+        uint64_t alignment
+        const uint64_t *value_bytes
+    ctypedef struct tsw_liveness:
+        pass
+    tsw_status tsw_liveness_create(const tsw_graph *, const tsw_liveness_options *, tsw_liveness **,
+                                   tsw_error *)
+    void tsw_liveness_destroy(tsw_liveness *)
+    const tsw_problem *tsw_liveness_problem(const tsw_liveness *)
 
 cdef extern from "tenstow/registry_json.h" nogil:
     tsw_status tsw_registry_from_json(const void *, size_t, void *, tsw_registry **, tsw_error *)

@@ -4,20 +4,6 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from c cimport *
 
 cdef extern from "tenstow/onnx.h" nogil:
-    ctypedef struct tsw_ids:
-        const uint32_t *ids
-        uint32_t count
-    ctypedef struct tsw_value:
-        tsw_spec spec
-    ctypedef struct tsw_subgraph:
-        tsw_ids inputs
-    ctypedef struct tsw_op:
-        const char *type
-    ctypedef struct tsw_graph:
-        const tsw_value *values
-        const tsw_op *ops
-        const tsw_subgraph *subgraphs
-        uint32_t value_count, op_count
     ctypedef struct tsw_onnx_text:
         const char *start
         size_t length

@@ -21,10 +21,11 @@ cdef save_tables(const tsw_table *tables, uint32_t count, paths):
 
 @cython.final
 cdef class Table:
-    """Buffers from arrays or from a file, to be planned once."""
+    """Buffers from arrays, a graph or a file, to be planned once."""
 
     cdef tsw_table table
     cdef tsw_workload *workload
+    cdef tsw_liveness *liveness
     cdef tsw_plan *solution
     cdef Keep keep
     cdef Watch watch
@@ -38,6 +39,7 @@ cdef class Table:
     def __dealloc__(self):
         tsw_plan_destroy(self.solution)
         tsw_workload_destroy(self.workload)
+        tsw_liveness_destroy(self.liveness)
 
     def __len__(self):
         return self.table.problem.buffer_count
@@ -127,7 +129,50 @@ cdef class Table:
         save_tables(&self.table, 1, paths)
 
 
-def table_from_arrays(lower, upper, size, alignments, alignment, names, pinned):
+cdef uint64_t c_bytes(name, value) except? 0:
+    if not 0 <= operator.index(value) <= INT64_MAX:
+        raise ArgumentError(f"{name} is {value}, which is out of range")
+    return value
+
+
+cdef uint32_t c_buffer(name, index, uint32_t count) except? 0:
+    if not 0 <= operator.index(index) < count:
+        raise ArgumentError(f"{name} names buffer {index}, but there are {count:,}")
+    return index
+
+
+cdef set_parents(tsw_buffer *buffers, uint32_t count, parents):
+    cdef tsw_buffer *buffer
+    for index, (parent, offset) in parents.items():
+        buffer = &buffers[c_buffer("parents", index, count)]
+        if buffer.placement == TSW_PLACE_PINNED:
+            raise ArgumentError(f"buffer {index} is inside another, so pin the outermost instead")
+        buffer.placement, buffer.parent = TSW_PLACE_INSIDE, c_buffer("parents", parent, count)
+        buffer.offset = c_bytes(f"the offset of buffer {index} in its parent", offset)
+
+
+cdef set_gaps(Table self, tsw_buffer *buffers, gaps):
+    cdef tsw_problem *problem = &self.table.problem
+    cdef tsw_buffer *buffer
+    listed = [(index, sorted(map(tuple, own))) for index, own in gaps.items()]
+    cdef tsw_gap *gap = <tsw_gap *>self.keep.zeros(sum([len(own) for _, own in listed]),
+                                                   sizeof(tsw_gap))
+    problem.gaps = gap
+    for index, own in listed:
+        buffer = &buffers[c_buffer("gaps", index, problem.buffer_count)]
+        buffer.first_gap, buffer.gap_count = problem.gap_count, len(own)
+        for numbers in own:
+            if len(numbers) not in (2, 4):
+                raise ArgumentError(f"a gap of buffer {index} is {numbers}, not (lower, upper) or "
+                                    "(lower, upper, begin, end)")
+            gap.lower, gap.upper = operator.index(numbers[0]), operator.index(numbers[1])
+            gap.begin, gap.end = [c_bytes(f"a byte in a gap of buffer {index}", byte)
+                                  for byte in numbers[2:] or (0, 0)]
+            gap += 1
+        problem.gap_count += buffer.gap_count
+
+
+def table_from_arrays(lower, upper, size, alignments, alignment, names, pinned, gaps, parents):
     """The arrays are contiguous rows of int64, and they and `names` have one length."""
     cdef Table self = Table()
     cdef uint32_t i, count = len(lower)
@@ -147,6 +192,8 @@ def table_from_arrays(lower, upper, size, alignments, alignment, names, pinned):
         i = index
         buffers[i].placement, buffers[i].offset = TSW_PLACE_PINNED, offset
     self.table.problem.buffers, self.table.problem.buffer_count = buffers, count
+    set_parents(buffers, count, parents)
+    set_gaps(self, buffers, gaps)
     self.table.problem.alignment = c_size("alignment", alignment)
     if names is not None:
         self.table.problem.names = self.keep.texts([c_text(name) for name in names])
@@ -196,3 +243,6 @@ def verify_file(path, capacity, alignment=None):
     if status != TSW_OK:
         check(tsw_error_prefix(&error, status, "%s", <const char *>name), &error)
     return arena_bytes
+
+
+include "graph.pxi"

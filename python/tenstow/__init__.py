@@ -16,6 +16,7 @@ from tenstow._errors import (
 )
 from tenstow._fit import Fit, fit
 from tenstow._generate import Generator, generate
+from tenstow._graph import Graph, Op, Value
 from tenstow._io_binding import IOBinding
 from tenstow._patch import FallbackWarning, patch, runner_of, unpatch
 from tenstow._plan import Plan, plan, verify
@@ -43,12 +44,14 @@ __all__ = [
     "FormatError",
     "GenerateStats",
     "Generator",
+    "Graph",
     "IOBinding",
     "InvalidPlanError",
     "MicroNeeds",
     "ModelMetadata",
     "NoFitError",
     "NodeArg",
+    "Op",
     "Plan",
     "Registry",
     "Runner",
@@ -57,6 +60,7 @@ __all__ = [
     "StateError",
     "UnavailableError",
     "UnsupportedError",
+    "Value",
     "WeightStats",
     "__version__",
     "cache_entries",

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import disjoint_base
 
+from tenstow._graph import Graph
 from tenstow._types import (
     Array,
     CacheEntry,
@@ -144,6 +145,11 @@ def table_from_arrays(
     alignment: object,
     names: Sequence[str] | None,
     pinned: Mapping[int, int],
+    gaps: Mapping[int, Sequence[Sequence[int]]],
+    parents: Mapping[int, tuple[int, int]],
+) -> Table: ...
+def table_from_graph(
+    graph: Graph, alignment: Size | None = None, share_io: bool = False, reuse_inputs: bool = False
 ) -> Table: ...
 def table_from_file(
     path: Path,

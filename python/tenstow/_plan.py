@@ -1,4 +1,4 @@
-"""Planning and verifying, from arrays or from a file."""
+"""Planning and verifying, from arrays, a graph or a file."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from tenstow import _core
 from tenstow._convert import integers, spare_input
 from tenstow._errors import ArgumentError, NoFitError
+from tenstow._graph import Graph
 from tenstow._types import Array, Kernels, MicroNeeds, Path, Size
 
 EARLIEST = -(1 << 63)
+# For each buffer that has gaps: (lower, upper) to hold nothing then, or (lower, upper, begin, end).
+Gaps = Mapping[int, Sequence[Sequence[int]]]
+Parents = Mapping[int, tuple[int, int]]  # For each buffer inside another: that one, and the offset.
 
 
 class Search(TypedDict, total=False):
@@ -64,6 +68,8 @@ def table_of(
     alignment: Size | Array | None = None,
     names: Sequence[str] | None = None,
     pinned: Mapping[int, int] | None = None,
+    gaps: Gaps | None = None,
+    parents: Parents | None = None,
 ) -> _core.Table:
     lowers = integers("lower", lower, least=EARLIEST)
     count = len(lowers)
@@ -78,6 +84,8 @@ def table_of(
         alignment if shared else None,
         names,
         pinned or {},
+        gaps or {},
+        parents or {},
     )
 
 
@@ -98,6 +106,16 @@ def plan(
 ) -> Plan: ...
 @overload
 def plan(
+    graph: Graph,
+    /,
+    *,
+    alignment: Size | None = None,
+    share_io: bool = False,
+    reuse_inputs: bool = False,
+    **search: Unpack[Search],
+) -> Plan: ...
+@overload
+def plan(
     lower: Array,
     upper: Array,
     size: Array,
@@ -105,23 +123,28 @@ def plan(
     alignment: Size | Array | None = None,
     names: Sequence[str] | None = None,
     pinned: Mapping[int, int] | None = None,
+    gaps: Gaps | None = None,
+    parents: Parents | None = None,
     **search: Unpack[Search],
 ) -> Plan: ...
 def plan(*what: Any, **options: Any) -> Plan:
-    """plan(file, ...) or plan(lower, upper, size, ...)
+    """plan(file, ...), plan(graph, ...) or plan(lower, upper, size, ...)
 
     Packs buffers, each alive during the steps [lower, upper), into the smallest arena. A file is a
     CSV table, a plan's JSON, a TFLite model, or an ONNX model, which is run once at `dims`.
+    A Graph gives a buffer to each value that needs one, and lets them share what they can.
     With a `capacity`, it stops at the first plan that fits, or raises NoFitError.
     """
     search = {name: options.pop(name) for name in Search.__annotations__ if name in options}
     source = None
     if is_file(what):
         table, source = _core.table_from_file(what[0], **options), os.path.abspath(what[0])
+    elif len(what) == 1 and isinstance(what[0], Graph):
+        table = _core.table_from_graph(what[0], **options)
     elif len(what) == 3 or "size" in options:
         table = table_of(*what, **options)
     else:
-        raise TypeError("plan takes a file, or the arrays lower, upper and size")
+        raise TypeError("plan takes a file, a Graph, or the arrays lower, upper and size")
     try:
         table.plan(**search)
     except NoFitError as error:
@@ -145,6 +168,8 @@ def verify(
     capacity: Size | None = None,
     alignment: Size | Array | None = None,
     names: Sequence[str] | None = None,
+    gaps: Gaps | None = None,
+    parents: Parents | None = None,
 ) -> int: ...
 def verify(*what: Any, capacity: Size | None = None, **options: Any) -> int:
     """verify(file, ...) or verify(lower, upper, size, offsets, ...)

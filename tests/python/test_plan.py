@@ -29,6 +29,86 @@ def test_no_two_live_buffers_overlap():
     assert np.array_equal([plan.lower, plan.upper, plan.size], [lower, upper, size])
 
 
+def test_gaps_and_parents_are_those_of_a_file(tmp_path):
+    lower, upper, size = [0, 2, 4, 6, 5, 5], [6, 4, 5, 7, 7, 7], [100, 100, 60, 80, 30, 50]
+    shape = {"gaps": {0: [(4, 6, 0, 20), (2, 4)]}, "parents": {4: (3, 50), 5: (3, 0)}}
+    plan = tenstow.plan(lower, upper, size, **shape)
+    assert plan.arena_bytes == 100 and plan.offsets[3:].tolist() == [20, 70, 20]
+    assert tenstow.verify(lower, upper, size, plan.offsets, **shape) == 100
+    with pytest.raises(tenstow.InvalidPlanError):
+        tenstow.verify(lower, upper, size, plan.offsets)
+    plan.save(tmp_path / "plan.csv")
+    assert "2-4 4-6@0:20" in (tmp_path / "plan.csv").read_text()
+    assert tenstow.verify(tmp_path / "plan.csv") == 100
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"gaps": {3: [(0, 1)]}}, "gaps names buffer 3, but there are 3"),
+        ({"gaps": {0: [(0, 1, 5)]}}, r"not \(lower, upper\)"),
+        ({"gaps": {0: [(0, 1, 0, 101)]}}, "gap"),
+        ({"parents": {1: (-1, 0)}}, "parents names buffer -1"),
+        ({"parents": {1: (0, 60)}}, "ends at byte 110 of its parent"),
+        ({"parents": {1: (0, 0)}, "pinned": {1: 0}}, "pin the outermost"),
+    ],
+)
+def test_bad_gaps_and_parents_are_named(options, message):
+    with pytest.raises(tenstow.ArgumentError, match=message):
+        tenstow.plan(LOWER, UPPER, SIZE, **options)
+
+
+def branches(*kinds, **values):
+    """x -> a -> b, x -> c, and y = concat(b, c)."""
+    sizes = {"x": 64, "a": 64, "b": 64, "c": 64, "y": 128}
+    values = {name: tenstow.Value(size, "float32") for name, size in sizes.items()} | values
+    wires = [(["x"], ["a"]), (["a"], ["b"]), (["x"], ["c"]), (["b", "c"], ["y"])]
+    ops = [tenstow.Op(*wire, kind) for wire, kind in zip(wires, kinds, strict=True)]
+    return tenstow.Graph(values, ops, ["x"], ["y"])
+
+
+def places(graph, **options):
+    plan = tenstow.plan(graph, **options)
+    return dict(zip(plan.names, plan.offsets.tolist(), strict=True)), plan.arena_bytes
+
+
+def test_a_graph_shares_what_its_operators_allow():
+    assert places(branches(*["other"] * 4))[1] == 320
+    graph = branches("elementwise", "view", "elementwise", "concat")
+    at, arena = places(graph)
+    assert at["a"] == at["b"] != at["x"] != at["c"] and arena == 320
+    at, arena = places(graph, share_io=True, reuse_inputs=True)
+    assert at == {"y": 0, "a": 0, "b": 0, "x": 64, "c": 64} and arena == 128
+    narrow = branches("other", "elementwise", "other", "other", b=tenstow.Value(64, "int8"))
+    assert places(narrow)[0]["a"] != places(narrow)[0]["b"]
+    outside = branches(*["other"] * 4, x=tenstow.Value(64, "float32", "external"))
+    assert "x" not in places(outside)[0]
+
+
+def test_a_slice_lies_in_its_source():
+    values = {"whole": tenstow.Value(256, "uint8"), "part": tenstow.Value(64, "uint8")}
+    ops = [tenstow.Op([], ["whole"]), tenstow.Op(["whole"], ["part"], "slice", offset=128)]
+    assert places(tenstow.Graph(values, ops)) == ({"whole": 0, "part": 128}, 256)
+    assert places(tenstow.Graph(values, ops), alignment=256)[1] == 320
+
+
+@pytest.mark.parametrize(
+    ("op", "value", "message"),
+    [
+        ((["x"], ["z"]), (4, "int8"), "outputs of operator 0 name 'z'"),
+        ((["x"], ["y"], "relu"), (4, "int8"), "choose other, view"),
+        ((["x"], ["y"], "view", 4), (4, "int8"), "only a slice"),
+        ((["y"], ["x"]), (4, "int8"), '"y" is read before it is written'),
+        ((["x"], ["y"]), (4, "char"), "unknown dtype 'char'"),
+        ((["x"], ["y"]), (-4, "int8"), "the size of 'x' is -4"),
+    ],
+)
+def test_a_bad_graph_is_named(op, value, message):
+    graph = tenstow.Graph(dict.fromkeys("xy", tenstow.Value(*value)), [tenstow.Op(*op)], ["x"])
+    with pytest.raises(tenstow.Error, match=message):
+        tenstow.plan(graph)
+
+
 def test_a_plans_arrays_are_read_only_and_outlive_it():
     offsets = tenstow.plan(LOWER, UPPER, SIZE, strategy="bump", alignment="1KiB").offsets
     gc.collect()
