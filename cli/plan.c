@@ -92,7 +92,24 @@ static int print_json(const tsw_workload *workload, const tsw_workload_result *r
     return cli_print_json(object);
 }
 
-static void print_rows(const tsw_workload *workload, const tsw_workload_result *result) {
+// For a plan that is more than 2% above the bound, and not known to be the best.
+static void print_advice(const tsw_plan_options *options, const tsw_workload_result *result) {
+    uint64_t bound = result->lower_bound_bytes;
+    bool fits = options->capacity_bytes && result->verdict == TSW_PLAN_FEASIBLE;
+    if (fits || result->verdict == TSW_PLAN_OPTIMAL || result->arena_bytes - bound <= bound / 50)
+        return;
+    if (options->strategy != TSW_STRATEGY_BEST) {
+        cli_row("to try", "--strategy best, which searches");
+        return;
+    }
+    cli_row("to try", "--time-limit %.0f with --threads, though the bound may be out of reach",
+            result->plan_seconds < 3 ? 30 : 10 * result->plan_seconds);
+    if (!options->capacity_bytes)
+        cli_row("or", "--capacity, which aims the search at the size that you need");
+}
+
+static void print_rows(const tsw_workload *workload, const tsw_plan_options *options,
+                       const tsw_workload_result *result) {
     const tsw_table *table = tsw_workload_table(workload);
     const tsw_micro_needs *needs = tsw_workload_micro_needs(workload);
     cli_row("buffers", "%s", tsw_count_label(table->problem.buffer_count).text);
@@ -106,6 +123,7 @@ static void print_rows(const tsw_workload *workload, const tsw_workload_result *
     // TFLM's arena holds more than the tensors, so that word would mislead.
     cli_rows_arena(needs ? "our planner" : "arena", result->arena_bytes, result->lower_bound_bytes);
     cli_row("status", "%s, in %.3f s", tsw_verdict_name(result->verdict), result->plan_seconds);
+    print_advice(options, result);
     cli_rows_peak(table, result->peak_step);
     if (!needs) return;
     cli_row("start from", "%s (%s bytes): an estimate of TFLM's whole arena for this file as it is",
@@ -138,7 +156,7 @@ static int plan(plan_request *r, cli_arguments arguments) {
     if (arguments.json && (status == TSW_OK || decided))
         printed = print_json(workload, &result);
     else if (status == TSW_OK || (decided && status == TSW_ERR_NO_FIT))
-        print_rows(workload, &result);
+        print_rows(workload, &r->plan, &result);
     tsw_workload_destroy(workload);
     return status == TSW_OK ? printed : cli_report(&error);
 }

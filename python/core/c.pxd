@@ -131,6 +131,7 @@ cdef extern from "tenstow/liveness.h" nogil:
         tsw_spec spec
         uint32_t kind
     ctypedef struct tsw_op:
+        const char *type
         uint32_t kind
         tsw_ids inputs, outputs
         uint64_t offset_bytes

@@ -10,30 +10,43 @@ cdef extern from "tenstow/fit.h" nogil:
         pass
     tsw_status tsw_tflite_read(const void *, size_t, void *, tsw_tflite **, tsw_error *)
     void tsw_tflite_destroy(tsw_tflite *)
-    tsw_status tsw_kernels_parse(const char *, uint32_t *, tsw_error *)
+    tsw_status tsw_target_parse(const char *, const char *, uint32_t *, uint32_t *, tsw_error *)
     ctypedef struct tsw_micro_needs:
         uint64_t planned_bytes, persistent_bytes, arena_bytes, estimate_bytes
         const char *assumptions
     ctypedef struct tsw_fit_options:
-        uint32_t struct_size, kernels, effort_percent
-        uint64_t budget_bytes
+        uint32_t struct_size, kernels, target, effort_percent
+        uint64_t budget_bytes, fast_budget_bytes
+        flag quantized_io, no_loops
         double max_extra_macs_percent
         flag (*progress)(void *, uint64_t, uint32_t) noexcept
         void *progress_context
+    ctypedef struct tsw_micro_arenas:
+        uint64_t fast_bytes, slow_bytes
+    ctypedef struct tsw_fit_port:
+        const char *name
+        uint32_t io, index, dtype
+        float scale
+        int64_t zero_point
     ctypedef struct tsw_fit_result:
         const void *data
         size_t size
         tsw_micro_needs before, after
-        double extra_macs_percent
-        const char *new_operators[1]
-        uint32_t new_operator_count
+        tsw_micro_arenas arenas
+        double extra_macs_percent, extra_instructions_percent
+        uint64_t extra_copied_bytes, quantized_io_arena_bytes
+        const char *const *new_operators
+        const tsw_fit_port *ports
+        uint32_t new_operator_count, port_count, loops
         const char *unchanged
+        const char *warning
         tsw_table layouts[2]
     ctypedef struct tsw_fit:
         pass
     tsw_status tsw_fit_create(const tsw_tflite *, const tsw_fit_options *, tsw_fit **, tsw_error *)
     void tsw_fit_destroy(tsw_fit *)
     const tsw_fit_result *tsw_fit_get_result(const tsw_fit *)
+    tsw_status tsw_fit_render(const tsw_fit *, const char *, tsw_bytes *, tsw_error *)
 
 cdef extern from "tenstow/workload.h" nogil:
     ctypedef struct tsw_workload:
@@ -42,6 +55,7 @@ cdef extern from "tenstow/workload.h" nogil:
         uint32_t struct_size, extent_count
         const tsw_extent *extents
         const char *kernels
+        const char *target
         uint64_t alignment
         const char *library
         flag (*keep_going)(void *) noexcept

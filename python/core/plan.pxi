@@ -200,7 +200,8 @@ def table_from_arrays(lower, upper, size, alignments, alignment, names, pinned, 
     return self
 
 
-def table_from_file(path, alignment=None, dims=None, kernels=None, bint ignore_offsets=False):
+def table_from_file(path, alignment=None, dims=None, kernels=None, bint ignore_offsets=False,
+                    target=None):
     cdef tsw_error error
     cdef tsw_status status
     cdef tsw_workload_options options
@@ -214,6 +215,8 @@ def table_from_file(path, alignment=None, dims=None, kernels=None, bint ignore_o
     memset(&options, 0, sizeof(options))
     options.struct_size = sizeof(options)
     options.extents, options.extent_count = extents, len(items)
+    if target is not None:
+        options.target = self.keep.text(c_text(target))
     if kernels is not None:
         options.kernels = self.keep.text(c_text(kernels))
     options.alignment, options.ignore_offsets = c_size("alignment", alignment), ignore_offsets

@@ -12,7 +12,7 @@ from tenstow import _core
 from tenstow._convert import integers, spare_input
 from tenstow._errors import ArgumentError, NoFitError
 from tenstow._graph import Graph
-from tenstow._types import Array, Kernels, MicroNeeds, Path, Size
+from tenstow._types import Array, Kernels, MicroNeeds, Path, Size, Target
 
 EARLIEST = -(1 << 63)
 # For each buffer that has gaps: (lower, upper) to hold nothing then, or (lower, upper, begin, end).
@@ -100,6 +100,7 @@ def plan(
     *,
     alignment: Size | None = None,
     dims: Mapping[str, int] | None = None,
+    target: Target | None = None,
     kernels: Kernels | None = None,
     ignore_offsets: bool = False,
     **search: Unpack[Search],

@@ -17,6 +17,7 @@ Size: TypeAlias = int | str  # Bytes, or text such as "256KiB".
 Dim: TypeAlias = int | str | None  # An extent, an expression over symbols, or anything.
 Io: TypeAlias = Literal["input", "output", "internal"]
 Kernels: TypeAlias = Literal["reference", "cmsis-nn", "esp-nn"]
+Target: TypeAlias = Literal["cortex-m4", "cortex-m7", "cortex-m55", "esp32-s3"]
 
 
 class Spec(NamedTuple):
@@ -103,7 +104,7 @@ class GenerateStats(NamedTuple):
 
 
 class MicroNeeds(NamedTuple):
-    """TensorFlow Lite Micro's arena for a model, with 64-bit pointers."""
+    """TensorFlow Lite Micro's arena for a model."""
 
     planned_bytes: int
     persistent_bytes: int

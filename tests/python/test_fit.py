@@ -31,6 +31,27 @@ def test_the_model_is_the_commands(path, tmp_path, command, kernels, macs):
     assert (fit.new_operators, fit.unchanged) == (expected["new_operators"], expected["unchanged"])
 
 
+def test_the_options_for_firmware_are_the_commands(path, tmp_path, command):
+    net = Net()
+    x = net.op("QUANTIZE", [net.input(1, 32, 16, 2, dtype="float32")], net.tensor((1, 32, 16, 2)))
+    path.write_bytes(net.finish(net.conv(net.depthwise(net.conv(x, 32, 3), stride=2), 2)))
+    flags = ["--target", "cortex-m55", "--quantized-io", "--no-loops", "--fast-budget", "20KiB"]
+    (tmp_path / "theirs").mkdir()
+    expected = command.json("fit", path, "-o", tmp_path / "theirs" / "model.h", *flags)
+    fit = tenstow.fit(
+        path, target="cortex-m55", quantized_io=True, loops=False, fast_budget="20KiB"
+    )
+    fit.save(tmp_path / "model.h")
+    assert (tmp_path / "model.h").read_text() == (tmp_path / "theirs" / "model.h").read_text()
+    assert fit.before == tenstow.plan(path, target="cortex-m55").micro
+    assert fit.quantized_inputs == [(0, "0/0", "int8", pytest.approx(x.scale), x.zero_point)]
+    for name in "fast_arena_bytes", "slow_arena_bytes", "extra_copied_bytes", "loops", "warning":
+        assert getattr(fit, name) == expected[name]
+    with pytest.raises(tenstow.NoFitError, match="fast arena") as refusal:
+        tenstow.fit(path, fast_budget=1, effort=5)
+    assert refusal.value.needed_bytes == refusal.value.best.fast_arena_bytes
+
+
 def test_a_budget_that_is_too_small_names_one_that_is_not(path):
     with pytest.raises(tenstow.NoFitError, match=r"in\.tflite") as refusal:
         tenstow.fit(path, budget="1KiB")
@@ -47,5 +68,7 @@ def test_mistakes_are_named(path):
         tenstow.fit(MODEL[:100])
     with pytest.raises(ValueError, match="fastest"):
         tenstow.fit(path, kernels="fastest")
+    with pytest.raises(ValueError, match="has the kernels esp-nn"):
+        tenstow.fit(path, target="esp32-s3", kernels="reference")
     with pytest.raises(ValueError, match="max_extra_macs"):
         tenstow.fit(path, max_extra_macs=-1)

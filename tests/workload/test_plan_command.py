@@ -10,6 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from support import shaped
 from support.paths import CORPUS
 from support.tables import EVERY_COLUMN, plan_json, random_csv, read_rows
 
@@ -52,6 +53,14 @@ def test_the_corpus_plans_and_verifies(tenstow, path):
         alive = np.flatnonzero((lower <= step) & (step < upper) & (size > 0))
         alive = alive[np.argsort(offset[alive])]
         assert np.all((offset + size)[alive[:-1]] <= offset[alive[1:]])
+
+
+def test_a_plan_far_from_the_bound_says_what_to_try(tenstow, folder):
+    path = shaped.write(folder / "heap.csv", shaped.make("heap", 150, 0))
+    assert "--strategy best" in tenstow("plan", path, "--strategy", "quick").stdout
+    assert "--time-limit 30" in tenstow("plan", path, "--effort", "1").stdout
+    assert "to try" not in tenstow("plan", path, "--capacity", "2MiB").stdout
+    assert "to try" not in tenstow("plan", "chain.csv").stdout
 
 
 def test_the_result_for_scripts_and_for_people(tenstow):
