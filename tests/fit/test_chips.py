@@ -193,5 +193,6 @@ def test_it_refuses_the_types_that_the_interpreter_does(tenstow, tmp_path, dtype
         data = net.finish(build(net, net.input(1, 4, 4, 2)))
         (tmp_path / "m").write_bytes(data)
         runs = micro.accepts(data, 1 << 16, invokes=True)
-        done = tenstow("fit", tmp_path / "m", "-o", os.devnull, status=0 if runs else 2)
+        arguments = [tmp_path / "m", "-o", os.devnull, "--effort", 1]
+        done = tenstow("fit", *arguments, status=0 if runs else 2)
         assert runs or f"no {name} of {dtype}" in done.stderr
