@@ -18,7 +18,8 @@ typedef struct tsw_box {
     uint64_t size; // Rounded up to the grain.
     uint64_t hash; // Equal for boxes that can change places.
     uint32_t first, last;
-    uint8_t kind, part_count, depth;
+    uint8_t kind, part_count;
+    uint8_t depth;           // Of the recursion that orders its parts.
     bool fixed;              // Its offset is settled, though the floor may not have reached it.
     bool limited;            // It is fixed, or cannot lie at the top of the arena.
     bool free;               // It may lie on any floor, and nothing moves with it.
@@ -86,8 +87,8 @@ typedef struct tsw_failure {
 
 typedef struct tsw_descent {
     const tsw_allocator *allocator;
-    tsw_box
-        *boxes; // A slot for each piece, in order of first section; then as many for inner parts.
+    // A slot for each piece, in order of first section; then as many for parts that lost theirs.
+    tsw_box *boxes;
     tsw_section *sections;
     uint8_t *solid;     // Of each section: its floor is the top of a box, or the ground.
     uint64_t *unplaced; // A bit for each box.

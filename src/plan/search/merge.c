@@ -28,7 +28,8 @@ typedef struct merger {
 
 uint64_t tsw_box_hash(const tsw_descent *d, const tsw_box *box) {
     uint64_t hash = tsw_mix(box->highest + (box->period == d->grain ? 0 : box->hash));
-    hash = tsw_mix(hash + box->least * 0x9E3779B97F4A7C15u + box->period);
+    if (box->least || box->period != d->grain)
+        hash = tsw_mix(tsw_mix(hash + box->least) + box->period);
     return tsw_mix(tsw_mix(hash + box->size) + ((uint64_t)box->first << 32 | box->last));
 }
 

@@ -1,7 +1,7 @@
 // What happens between descents. A restart usually keeps most of what was placed, and takes out
 // only the boxes around the latest conflict and those above them. It also draws a new order of
-// preference, and may merge boxes together into larger ones. Only a descent that
-// starts from nothing, with nothing merged and no holdback, can prove that no plan exists.
+// preference, and merges the rest anew. Only a descent that starts from nothing, with nothing
+// merged and no holdback, can prove that no plan exists.
 #include "plan/search/restart.h"
 
 #include <string.h>
@@ -12,7 +12,7 @@
 
 enum {
     LEAST_WEIGHT = 16,
-    PATIENCE = 16, // Failures before a restart.
+    PATIENCE = 16, // The fewest failures before a restart.
     SCARCITY_BONUS = 6 * TSW_LOG2_ONE,
     REACH = 24, // How many sections beyond a conflict a restart may clear.
 };
@@ -87,7 +87,7 @@ static bool allocate(tsw_search *search, const tsw_keyed *keys, const uint32_t *
     const tsw_model *model = search->model;
     tsw_region *region = &search->region;
     uint32_t count = d->box_count, sections = d->section_count + 1;
-    d->failure_mask = (uint32_t)TSW_MIN(UINT32_MAX >> __builtin_clz(count), 511) * 16 + 15;
+    d->failure_mask = (uint32_t)TSW_MIN(UINT32_MAX >> __builtin_clz(count), 1023) * 8 + 7;
     // The largest come last, since a region doubles after each of them.
     d->solid = tsw_region_alloc(region, sections, 1);
     d->scores = tsw_region_alloc(region, 2 * sections + count / 64 + 1, sizeof *d->scores);

@@ -1,3 +1,4 @@
+// What each method does with its steps, and how it chooses its target.
 #include "plan/search/subsolver.h"
 
 #include <string.h>
