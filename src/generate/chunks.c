@@ -1,84 +1,11 @@
-// Chooses how much of a prompt goes into one run, by trials on a stand-in for the state.
+// Chooses how much of a prompt goes into one run. What that takes of a budget is measured on a
+// stand-in for the state.
 #include <math.h>
-#include <stdio.h>
 
 #include "base/arith.h"
 #include "base/error.h"
 #include "generate/generator.h"
 #include "state/rehearsal.h"
-
-enum { TRIAL_TOKENS = 8, TRIAL_FIRST = 2 };
-
-// Whether two rows of logits differ by no more than summing in another order explains.
-static bool agree(const tsw_tensor *a, const tsw_tensor *b) {
-    double largest = 0, tolerance = tsw_dtype_bits(a->dtype) < 32 ? 4e-3 : 2e-5;
-    const void *left = tsw_span_address(a->storage), *right = tsw_span_address(b->storage);
-    uint64_t count = tsw_tensor_element_count(a);
-    if (!tsw_shape_equal(&a->shape, &b->shape)) return false;
-    for (uint64_t i = 0; i < count; i++) {
-        double size = fabs(tsw_dtype_read(a->dtype, left, i));
-        if (size < 1e4) largest = TSW_MAX(largest, size); // Larger ones ban tokens.
-    }
-    for (uint64_t i = 0; i < count; i++) {
-        double x = tsw_dtype_read(a->dtype, left, i), y = tsw_dtype_read(a->dtype, right, i);
-        if (x != y && !(fabs(x - y) <= tolerance * largest)) return false;
-    }
-    return true;
-}
-
-// Feeds a few tokens as two and then the rest, and again whole.
-static tsw_status compare_runs(tsw_generator *g, tsw_state *trial, const int64_t *prompt,
-                               size_t count, const tsw_memory *memory, tsw_tensor *kept,
-                               tsw_error *error) {
-    tsw_tensor logits;
-    int64_t ids[TRIAL_TOKENS];
-    for (size_t i = 0; i < TRIAL_FIRST; i++) ids[i] = prompt[0];
-    TSW_TRY(tsw_generator_step(g, trial, ids, TRIAL_FIRST, &logits, error));
-    // A prompt of one id over and over would hide where attention goes, so use others that the
-    // model can generate.
-    uint64_t seed = count;
-    for (size_t i = TRIAL_FIRST; i < TRIAL_TOKENS; i++)
-        ids[i] = (int64_t)(tsw_random(&seed) % (uint64_t)logits.shape.dims[0]);
-    tsw_status status =
-        tsw_generator_step(g, trial, ids + TRIAL_FIRST, TRIAL_TOKENS - TRIAL_FIRST, &logits, error);
-    const char *objection = "the model fails when it is given several tokens after others";
-    if (status != TSW_ERR_ENGINE && status != TSW_ERR_MISMATCH) {
-        TSW_TRY(status);
-        TSW_TRY(tsw_tensor_allocate(kept, NULL, logits.dtype, logits.shape, memory, error));
-        TSW_TRY(tsw_tensor_copy(kept, &logits, error));
-        tsw_state_reset(trial);
-        TSW_TRY(tsw_generator_step(g, trial, ids, TRIAL_TOKENS, &logits, error));
-        objection = agree(kept, &logits) ? "" : "a trial in chunks gave other logits";
-    }
-    (void)snprintf(g->objection.text, sizeof g->objection.text, "%s", objection);
-    g->tried = true;
-    return TSW_OK;
-}
-
-static tsw_status study(tsw_generator *g, const tsw_model *model, tsw_error *error) {
-    tsw_onnx *onnx;
-    TSW_TRY(tsw_model_read_graph(model, &onnx, error));
-    tsw_status status =
-        tsw_chunks_study(onnx, model->registry, &g->allocator, &g->objection, error);
-    tsw_onnx_destroy(onnx);
-    g->tried = g->objection.text[0];
-    return status;
-}
-
-static tsw_status try_chunks(tsw_generator *g, const int64_t *prompt, size_t count,
-                             tsw_error *error) {
-    const tsw_model *model = tsw_runner_model(g->runner);
-    if (!g->tried) TSW_TRY(study(g, model, error));
-    if (g->tried) return TSW_OK;
-    tsw_state *trial;
-    TSW_TRY(tsw_state_create(model, &g->allocator, &trial, error));
-    tsw_memory memory = tsw_memory_from_allocator(&g->allocator, 0);
-    tsw_tensor kept = {0};
-    tsw_status status = compare_runs(g, trial, prompt, count, &memory, &kept, error);
-    tsw_tensor_release(&kept);
-    tsw_state_destroy(trial);
-    return status;
-}
 
 typedef struct footprint {
     uint64_t arena_bytes, state_bytes;
@@ -151,21 +78,9 @@ static tsw_status fit_without_state(tsw_generator *g, stand_in *trial, int64_t i
     return !status && size.arena_bytes > budget ? TSW_ERR_NO_FIT : status;
 }
 
-tsw_status tsw_generator_choose_chunk(tsw_generator *g, const int64_t *prompt, size_t count,
-                                      const tsw_generate_options *options, size_t *out_chunk,
-                                      tsw_error *error) {
-    size_t asked = g->one_at_a_time ? 1 : options->chunk_tokens;
-    bool whole = !g->state;
-    g->arena_limit = UINT64_MAX;
-    if (!whole && !asked &&
-        count > (options->budget_bytes ? SHORTEST_CHUNK : TSW_DEFAULT_CHUNK_TOKENS)) {
-        TSW_TRY(try_chunks(g, prompt, count, error));
-        whole = g->objection.text[0];
-        if (whole) g->stats.why_whole = g->objection.text;
-    }
-    *out_chunk = whole ? count : TSW_MIN(count, asked ? asked : TSW_DEFAULT_CHUNK_TOKENS);
-    if (!options->budget_bytes) return TSW_OK;
-
+static tsw_status fit_budget(tsw_generator *g, const int64_t *prompt, size_t count,
+                             const tsw_generate_options *options, bool whole, size_t *out_chunk,
+                             tsw_error *error) {
     int64_t prompt_end = tsw_state_length(g->state) + (int64_t)count;
     int64_t end = prompt_end + options->max_new_tokens - 1;
     stand_in trial = {.rehearsal.real = g->state};
@@ -187,4 +102,32 @@ tsw_status tsw_generator_choose_chunk(tsw_generator *g, const int64_t *prompt, s
                     tsw_size_label(g->stats.needed_bytes).text,
                     g->stats.why_whole ? "; the prompt goes in whole because " : "",
                     g->stats.why_whole ? g->stats.why_whole : "");
+}
+
+// Makes the chunk the whole prompt unless chunks of that size are proved right.
+static tsw_status check_chunk(tsw_generator *g, size_t count, size_t *chunk, tsw_error *error) {
+    TSW_TRY(tsw_generator_object(g, count, *chunk, error));
+    if (!*g->objection.text) return TSW_OK;
+    g->stats.why_whole = g->objection.text;
+    *chunk = count;
+    return TSW_OK;
+}
+
+tsw_status tsw_generator_choose_chunk(tsw_generator *g, const int64_t *prompt, size_t count,
+                                      const tsw_generate_options *options, size_t *out_chunk,
+                                      tsw_error *error) {
+    size_t asked = g->one_at_a_time ? 1 : options->chunk_tokens;
+    bool needs_proof = g->state && !asked &&
+                       count > (options->budget_bytes ? SHORTEST_CHUNK : TSW_DEFAULT_CHUNK_TOKENS);
+    g->arena_limit = UINT64_MAX;
+    *out_chunk = g->state ? TSW_MIN(count, asked ? asked : TSW_DEFAULT_CHUNK_TOKENS) : count;
+    if (needs_proof) TSW_TRY(check_chunk(g, count, out_chunk, error));
+    if (!options->budget_bytes) return TSW_OK;
+    TSW_TRY(
+        fit_budget(g, prompt, count, options, !g->state || g->stats.why_whole, out_chunk, error));
+    if (!needs_proof || g->stats.why_whole) return TSW_OK;
+    // The budget may have shortened the chunks.
+    TSW_TRY(check_chunk(g, count, out_chunk, error));
+    return g->stats.why_whole ? fit_budget(g, prompt, count, options, true, out_chunk, error)
+                              : TSW_OK;
 }

@@ -58,6 +58,7 @@ tsw_status tsw_generator_open(const char *path, const tsw_runner_options *option
 void tsw_generator_destroy(tsw_generator *generator) {
     if (!generator) return;
     tsw_runner_destroy(generator->runner);
+    tsw_chunks_release(&generator->proof);
     for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++)
         tsw_free(&generator->allocator, generator->feeds[kind].words.items);
     tsw_free(&generator->allocator, generator->next_ids.items);
@@ -156,8 +157,7 @@ static tsw_status feed_prompt(tsw_generator *g, const int64_t *prompt, size_t co
     tsw_context *context = g->runner->context;
     size_t left = (count + chunk - 1) / chunk;
     for (size_t done = 0, step; done < count; done += step, left--) {
-        step = TSW_MIN(chunk, count - done);
-        if (done + step + 1 == count && step >= SHORTEST_CHUNK) step--;
+        step = tsw_chunk_at(done, count, chunk);
         // Each chunk needs more than the last by the same amount, so two give the plan for all.
         if (!planned && done > chunk)
             planned = tsw_arena_foresee(context->arena, left + 2, &context->stats);

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// The size that needs no timing. One row, or two where threads would share one poorly, which a
-// trial needs room for anyway; and of small rows enough to make up for the cost of a run.
+// The size that needs no timing. One row, or two where threads would share one poorly; and of small
+// rows enough to make up for the cost of a run.
 uint64_t tsw_slice_size_default(uint64_t total_rows, uint64_t row_bytes, bool threaded);
 
 // The largest slice is seldom the fastest, since a small one stays in the cache. So the size is

@@ -6,8 +6,8 @@
 
 typedef struct tsw_slicer tsw_slicer;
 
-// `split` may be NULL. Refuses one that the inputs do not have, or that the graph shows to be
-// unsafe. Destroy the slicer even then. It borrows `context`.
+// `split` may be NULL. Refuses one that the inputs do not have, or that is not proved
+// right. Destroy the slicer even then. It borrows `context`.
 tsw_status tsw_slicer_create(tsw_context *context, const char *split, uint64_t budget_bytes,
                              tsw_slicer **out_slicer, tsw_error *error);
 void tsw_slicer_destroy(tsw_slicer *slicer); // Accepts NULL.

@@ -13,6 +13,7 @@ from support.decoders import (
     as_function,
     decoder,
     session,
+    share_weights,
     translator,
     voice_detector,
 )
@@ -20,6 +21,10 @@ from support.state_tool import Refused, StateTool
 
 PROMPT = np.random.default_rng(0).integers(VOCABULARY, size=300)
 NO_MEMORY = 2
+
+
+def exported(style, quirk=None):
+    return share_weights(decoder(style, quirk)) if style == "merged" else decoder(style, quirk)
 
 
 @pytest.fixture
@@ -36,10 +41,14 @@ def arguments(tmp_path):
 
 @pytest.mark.parametrize(
     ("style", "quirk"),
-    [("concat", None), ("concat", "trilu"), ("concat", "window"), ("gqa", None), ("merged", None)],
+    [
+        *((style, None) for style in ("concat", "gqa", "mha", "merged")),
+        *(("concat", quirk) for quirk in ("trilu", "cleared", "window")),
+        ("merged", "window"),
+    ],
 )
 def test_causal_decoders_take_their_prompt_in_chunks(tenstow, arguments, style, quirk):
-    model = decoder(style, quirk)
+    model = exported(style, quirk)
     expected = PlainLoop(model).generate(PROMPT, 40)
     assert len(set(expected)) > 5
     result = tenstow.json(*arguments(model, count=40))
@@ -51,16 +60,16 @@ def test_causal_decoders_take_their_prompt_in_chunks(tenstow, arguments, style, 
     ("quirk", "cause"),
     [
         ("quantized", "quantizes all positions with one scale"),
-        ("prefix", "changes with the prompt's length"),
-        ("block", "changes with the prompt's length"),
-        ("marker", "treats some tokens specially"),
-        ("bidirectional", "a trial in chunks gave other logits"),
-        ("top_left", "a trial in chunks gave other logits"),
-        ("longrope", "changes with the prompt's length"),
-        ("longrope_if", "branches on the prompt or its length"),
-        ("dynamic_ntk", "changes with the prompt's length"),
-        ("late_direct", "not known to treat each position alike"),
-        ("late_reshape", "not known to treat each position alike"),
+        ("prefix", "not proved to hide later positions"),
+        ("block", "not proved to hide later positions"),
+        ("marker", "works across positions"),
+        ("bidirectional", "not proved to hide later positions"),
+        ("top_left", "gives the prompt's length"),
+        ("longrope", "works across positions"),
+        ("longrope_if", "does not treat a prompt of this length"),
+        ("dynamic_ntk", "gives the prompt's length"),
+        ("late_direct", "works across positions"),
+        ("late_reshape", "works across positions"),
     ],
 )
 def test_other_decoders_take_it_whole(tenstow, arguments, quirk, cause):
@@ -90,6 +99,29 @@ def test_functions_are_followed_and_a_trimmed_cache_is_noticed(tenstow, argument
         PlainLoop(model).generate(PROMPT, 12),
         chunk,
     )
+
+
+def test_a_switch_that_a_short_prompt_does_not_reach_allows_chunks(tenstow, arguments):
+    model = decoder(quirk="longrope_if")
+    result = tenstow.json(*arguments(model, PROMPT[:200]))
+    assert result["tokens"] == PlainLoop(model).generate(PROMPT[:200], 12)
+    assert result["chunk_tokens"] == 128
+
+
+def test_the_branches_of_a_merged_decoder_must_agree(tenstow, arguments):
+    model = exported("merged")
+    branches = {item.name: item.g for item in model.graph.node[0].attribute}
+    next(node for node in branches["else_branch"].node if node.op_type == "Tanh").op_type = "Sin"
+    result = tenstow.json(*arguments(model))
+    assert result["tokens"] == PlainLoop(model).generate(PROMPT, 12)
+    assert "to give the first run what it gives later ones" in result["why_whole"]
+
+
+def test_a_past_joined_to_other_positions_is_no_cache(tenstow, arguments):
+    model = decoder(layers=1)
+    keys, values = (node for node in model.graph.node if node.op_type == "Concat")
+    keys.input[0], values.input[0] = values.input[0], keys.input[0]
+    assert "is not its past with the new" in tenstow.json(*arguments(model))["why_whole"]
 
 
 def test_cross_attention_is_kept_from_the_first_run(tenstow, arguments, tmp_path):
@@ -152,7 +184,7 @@ def test_a_model_without_a_cache_is_fed_everything_again(tenstow, arguments):
     ("style", "quirk"), [("concat", None), ("gqa", None), ("merged", None), ("concat", "longrope")]
 )
 def test_a_budget_is_kept_or_refused_with_one_that_would_do(tenstow, arguments, style, quirk):
-    model = decoder(style, quirk)
+    model = exported(style, quirk)
     command = arguments(model, count=60)
     free = tenstow.json(*command)
     refusal = tenstow(*command, "--json", "--budget", 1000, status=1)
@@ -216,7 +248,7 @@ def test_the_caller_picks_cancels_and_resumes(tmp_path, style):
             tool("generate", prompt=prompt[:6], count=8, cancel_after=3)
         tokens = cancelled.value.reply["tokens"]
         assert tokens == PlainLoop(model).generate(prompt[:6], 3)
-        # A long second turn: the trial of chunks must leave the first turn's cache alone.
+        # A long second turn: measuring for the budget must leave the first turn's cache alone.
         reply = tool("generate", prompt=tokens[-1:] + prompt, count=8, resume=1, budget=1 << 30)
         assert reply["chunk_tokens"] == 128
         assert reply["tokens"] == PlainLoop(model).generate(prompt[:6] + tokens + prompt, 8)

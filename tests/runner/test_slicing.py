@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from support.encoder import encoder_inputs, save_encoder
 from support.runners import Plain, RunnerError, assert_identical, save_model, seeded
+from support.tangles import tangle
 
 
 @pytest.fixture
@@ -63,6 +65,13 @@ COUPLED = {
     "LayerNormalization works across": "h = Flatten(x) y = LayerNormalization<axis = 0>(h, f)",
     "LpNormalization works across": "y = LpNormalization<axis = 0>(x)",
     "ArgMax works across": "i = ArgMax(x) y = Cast<to = 1>(i)",
+    "Einsum works across": 'm = Einsum<equation = "ij->j">(x) y = Sub(x, m)',
+    "Size counts the rows": "n = Size(x) c = Cast<to = 1>(n) y = Div(x, c)",
+    "MatMul works across": "t = Transpose(x) y = MatMul(x, t)",
+    'Transpose gives output "y", which is not made of rows': "y = Transpose(x)",
+    "Gather works across": "row = Gather(x, first) y = Sub(x, row)",
+    "RandomNormalLike draws random": "r = RandomNormalLike(w) y = MatMul(x, r)",
+    "Det is not known": "a = Unsqueeze(x, last) b = Unsqueeze(a, last) y = Det(b)",
     "If takes one branch": """
         row = Gather(x, zero)
         item = Gather(row, zero)
@@ -70,7 +79,8 @@ COUPLED = {
         y = If(c) <then_branch = a () => (t) { t = Neg(x) },
                    else_branch = b () => (e) { e = Abs(x) }>""",
     "ReduceMin works across": """
-        c = Cast<to = 9>(zero)
+        m0 = ReduceMax<keepdims = 0>(w)
+        c = Greater(m0, f)
         y = If(c) <then_branch = a () => (t) { m = ReduceMin(x) t = Add(x, m) },
                    else_branch = b () => (e) { e = Abs(x) }>""",
 }
@@ -116,30 +126,69 @@ def test_independent_rows_are_not_refused(tool, model, body):
     np.testing.assert_allclose(y, Plain(path).run(x=x)[0], rtol=1e-6)
 
 
-HIDDEN = {
-    'rows 0 and 1 gave another "y"': 'm = Einsum<equation = "ij->j">(x) y = Sub(x, m)',
-    "gave another": "n = Size(x) c = Cast<to = 1>(n) y = Div(x, c)",
-    r'"y" is not made of rows: it is \[1,1\] for one row and \[2,2\] for 2': """
-        t = Transpose(x) y = MatMul(x, t)""",
-    r"it is \[8,1\] for one row and \[8,2\]": "y = Transpose(x)",
-}
+@pytest.mark.parametrize(
+    ("name", "operator"),
+    [("loudness_floor", "ReduceMax"), ("lag_two", "Pad"), ("first_eight", "Slice")],
+)
+def test_couplings_that_two_rows_do_not_show(tool, corpus, tmp_path, name, operator):
+    text = (corpus / "onnx-cases" / f"{name}.txt").read_text()
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    with pytest.raises(RunnerError, match=f'cannot split "batch": {operator} works across rows'):
+        tool.open(tmp_path / "m.onnx", split="batch")
 
 
-@pytest.mark.parametrize("cause", HIDDEN)
-def test_a_trial_finds_what_the_graph_does_not_show(tool, model, cause):
-    runner = tool.open(model(HIDDEN[cause]), split="batch")
-    for _ in range(2):
-        with pytest.raises(RunnerError, match=f'unsupported: cannot split "batch": .*{cause}'):
-            runner.run(x=seeded(6, 8))
+def test_random_graphs_are_split_right_or_refused(tool, tmp_path):
+    split = refused = 0
+    for seed in range(100):
+        model, shape = tangle(seed, length=3)
+        path, x = tmp_path / f"{seed}.onnx", seeded(3, *shape)
+        onnx.save(model, path)
+        runner = None
+        try:
+            runner = tool.open(path, split="batch")
+            (y,) = runner.run(x=x)
+        except RunnerError as error:
+            assert re.search(r'unsupported: .*cannot split "batch": \w+ "v\d+" ', str(error))
+            refused += 1
+        else:
+            np.testing.assert_allclose(y, Plain(path).run(x=x)[0], 1e-4, 1e-4, strict=True)
+            split += runner.stats.slice_rows < 3
+        if runner:
+            runner.close()
+    assert split > 60
+    assert refused > 10
 
 
-def test_a_trial_on_equal_rows_does_not_count(tool, model):
-    body = "row = Gather(x, first) y = Sub(x, row)"
-    runner, x = tool.open(model(body), split="batch"), np.ones((6, 8), np.float32)
-    assert not runner.run(x=x)[0].any()
-    x[4] = 2
-    with pytest.raises(RunnerError, match="rows 3 and 4 gave another"):
-        runner.run(x=x)
+def test_a_graph_that_treats_some_batch_sizes_specially(tool, model):
+    body = """n = Shape<end = 1>(x) s = Squeeze(n) t = Equal(s, one)
+              y = If(t) <then_branch = a () => (p) { p = Neg(x) },
+                         else_branch = b () => (q) { q = Abs(x) }>"""
+    runner = tool.open(model("one = Constant<value_int = 1>() " + body), split="batch")
+    with pytest.raises(RunnerError, match="If does not treat every number of rows alike"):
+        runner.run(x=seeded(6, 8))
+
+
+def test_rows_that_are_numbered_only_to_pick_from_each(tool, model):
+    def body(shift):
+        return f"""eight = Constant<value_int = 8>() one = Constant<value_int = 1>()
+            a = Constant<value_int = {shift}>() b = Add(a, eight)
+            picks = Range(a, b, one) s = Shape(x) n = Gather(s, zero)
+            r = Range(zero, n, one) c = Unsqueeze(r, last) m = Mul(c, eight) i = Add(m, picks)
+            flat = Reshape(x, last) y = Gather(flat, i)"""
+
+    x = seeded(6, 8)
+    assert_identical(tool.open(model(body(0)), split="batch").run(x=x), [x])
+    with pytest.raises(RunnerError, match="cannot split"):
+        tool.open(model(body(-1)), split="batch").run(x=x)
+
+
+def test_a_function_is_followed_anew_for_each_call(tool, model):
+    function = '<domain: "local", opset_import: ["": 18]> F (a) => (b) { b = Softmax(a) }'
+    x, path = seeded(6, 8), model("v = local.F(w) h = local.F(x) y = MatMul(h, v)", after=function)
+    np.testing.assert_allclose(tool.open(path, split="batch").run(x=x), Plain(path).run(x=x), 1e-5)
+    body = "h = local.F(x) t = Transpose(h) u = local.F(t) y = Transpose(u)"
+    with pytest.raises(RunnerError, match="Softmax works across rows"):
+        tool.open(model(body, after=function), split="batch")
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,10 @@ def causal_bias(b, quirk):
     if quirk == "trilu":
         shape = b.Concat(b.Unsqueeze(b.Sub(total, past), [0]), b.Unsqueeze(total, [0]), axis=0)
         allowed = b.Cast(b.Trilu(b.Expand(1.0, shape), past, upper=0), to=BOOL)
+    if quirk == "cleared":  # A triangle from the top left corner, cleared where it hides too much.
+        shape = b.Concat(b.Shape("input_ids", start=1), b.Unsqueeze(total, [0]), axis=0)
+        triangle = b.Trilu(b.Expand(-1e9, shape), 1)
+        return b.Mul(triangle, b.Cast(b.Greater(keys, queries), to=FLOAT))
     if quirk == "window":
         allowed = b.And(allowed, b.Less(b.Sub(queries, keys), 50))
     if quirk == "prefix":
@@ -207,6 +211,21 @@ def decoder(style="concat", quirk=None, layers=3, vocabulary=VOCABULARY):
     else:
         decoder_nodes(b, layers, style, quirk, vocabulary)
     return b.model(inputs, outputs(""))
+
+
+def share_weights(model):
+    """Gives a merged decoder's branches one copy of each weight, as optimum's exporter does."""
+    for attribute in model.graph.node[0].attribute:
+        body = attribute.g
+        shared = {t.name: t.name.removeprefix(attribute.name) for t in body.initializer}
+        for node in body.node:
+            node.input[:] = [shared.get(name, name) for name in node.input]
+        for tensor in body.initializer:
+            tensor.name = shared[tensor.name]
+        del model.graph.initializer[:]
+        model.graph.initializer.extend(body.initializer)
+        del body.initializer[:]
+    return model
 
 
 def translator():

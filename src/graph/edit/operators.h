@@ -59,18 +59,12 @@ enum {
     TRAIT_FORWARDS = 1 << 1,   // An engine may find that it does nothing, and remove it.
     TRAIT_SHAPE_ONLY = 1 << 2, // It reads no element of any input.
     TRAIT_LIKE = 1 << 3,       // It needs only the type or the shape of some input.
-    TRAIT_ARRANGES = 1 << 4,   // Its later inputs only say how to arrange input 0.
-    TRAIT_COMPARES = 1 << 5,   // It tells which of two numbers is larger.
-    TRAIT_THRESHOLD = 1 << 6,  // Its result can jump or bend as an integer input grows.
-    TRAIT_LOOKS_UP = 1 << 7,   // It picks rows of a table by ids.
-    TRAIT_ONE_SCALE = 1 << 8,  // It quantizes with one scale, found from the whole of an input.
-    // It treats a long run of positions as it treats a short one. Operators that round or compare
-    // lack this, since a step can hide from a short trial that an input depends on the length.
-    TRAIT_UNIFORM = 1 << 9,
+    TRAIT_LOOKS_UP = 1 << 4,   // It picks rows of a table by ids.
+    TRAIT_ONE_SCALE = 1 << 5,  // It quantizes with one scale, found from the whole of an input.
+    TRAIT_RANDOM = 1 << 6,     // Two runs on the same inputs can differ.
+    TRAIT_BLOCKED = 1 << 7,    // It reads or writes channels in blocks.
     // ONNX Runtime computes each element with the same bits wherever in the tensor it lies.
-    TRAIT_EXACT = 1 << 10,
-    TRAIT_BLOCKED = 1 << 12, // It reads or writes channels in blocks.
-    TRAIT_RANDOM = 1 << 11,  // Two runs on the same inputs can differ.
+    TRAIT_EXACT = 1 << 8,
 };
 
 typedef struct ir_operator {

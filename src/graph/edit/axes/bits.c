@@ -129,7 +129,16 @@ static ir_bits of_convolution(const shaped_node *n, const ir_shape *y, int32_t a
 // Eigen sums each run of consecutive elements from its first aligned address.
 static ir_bits of_sums(const shaped_node *n, int32_t axis) {
     ir_bits bits = always;
-    if (!fills_vectors(n, tsw_node_input(n, 0), axis + 1)) bits.multiple = VECTOR_ITEMS;
+    const ir_shape *x = tsw_node_input(n, 0);
+    if (fills_vectors(n, x, axis + 1)) return bits;
+    bits.multiple = VECTOR_ITEMS;
+    // With several runs of the axis, each must start aligned in the whole as it does in a piece.
+    ir_sym run = tsw_shapes_product(n->shapes, x, axis, x->rank);
+    ir_sym vectors =
+        tsw_sym_apply(n->symbols, SYM_FLOOR, run, tsw_sym_number(n->symbols, VECTOR_ITEMS));
+    ir_sym ragged =
+        when_above(n, run, tsw_sym_affine(n->symbols, vectors, VECTOR_ITEMS, 0), out_of_reach(n));
+    bits.least_by_shape = when_above(n, tsw_shapes_product(n->shapes, x, 0, axis), SYM_ONE, ragged);
     return bits;
 }
 
@@ -149,8 +158,14 @@ static ir_bits of_resize(const shaped_node *n, const ir_shape *y, int32_t axis) 
     tsw_sym_is_number(n->symbols,
                       tsw_sym_divide(n->symbols, y->dims[axis], tsw_node_input(n, 0)->dims[axis]),
                       &scale);
-    if (axis < 2 || tsw_node_says(n, "mode", "nearest", "nearest")) return always;
-    return scale > 1 && !(scale & (scale - 1)) ? always : never;
+    if (tsw_node_says(n, "mode", "nearest", "nearest")) return always;
+    // With fewer axes, or with these scaled, every axis is interpolated and has its edge cases.
+    const ir_shape *x = tsw_node_input(n, 0);
+    if (y->rank < 4 || y->dims[0] != x->dims[0] || y->dims[1] != x->dims[1]) return never;
+    if (axis < 2) return always;
+    ir_bits bits = scale > 1 && !(scale & (scale - 1)) ? always : never;
+    bits.least = (uint32_t)scale; // So that it reads two pixels, as the whole does.
+    return bits;
 }
 
 ir_bits tsw_axis_bits(const shaped_node *n, const ir_shape *y, int32_t axis) {

@@ -50,10 +50,20 @@ static bool slide(const axis_query *q) {
         return false;
     if (!q->axis) return tsw_cut_along(q, 0, 0);
     axis_window w;
-    if (n->op->rule == AXES_GLOBAL_POOL || !tsw_node_window(n, x, q->axis, &w)) return false;
-    // A window that hangs over the end would count that as padding in a piece.
+    if (n->op->rule == AXES_GLOBAL_POOL) return false;
+    bool padded = false;
+    for (int32_t axis = 1; axis < x->rank; axis++) {
+        if (axis == tsw_node_channel_axis(n, x->rank)) continue;
+        if (!tsw_node_window(n, x, axis, &w)) return false;
+        padded |= w.before != SYM_ZERO || w.after != SYM_ZERO;
+    }
+    // When this operator counts padding, ONNX Runtime mistakes one axis's for another's.
+    if (padded && code == OP_AveragePool && tsw_node_int(n, "count_include_pad", 0)) return false;
+    tsw_node_window(n, x, q->axis, &w);
+    // A window that hangs over the end becomes padding in a piece, which may then be counted, or be
+    // more than a pool allows.
     if (tsw_node_int(n, "ceil_mode", 0) &&
-        (tsw_node_int(n, "count_include_pad", 0) || code == OP_ms_QLinearAveragePool))
+        (tsw_node_int(n, "count_include_pad", 0) || code == OP_ms_QLinearAveragePool || w.dilated))
         return false;
     if (w.sliding.transposed && w.sliding.span < w.sliding.stride) return false;
     return tsw_cut_window(q, 0, w.sliding, w.before,

@@ -1,5 +1,6 @@
 // Arithmetic on elements, as ONNX Runtime does it. Floats are followed only where the result is
 // certain: in float32, and in 16 bits for as long as no rounding is needed.
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -84,12 +85,29 @@ static ir_sym on_integers(const shaped_node *n, ir_opcode code, ir_sym a, ir_sym
     }
 }
 
+// Exporters clear part of a mask by multiplying it with zero. The sign of that zero is not
+// followed.
+static bool is_finite_mask(ir_symbols *s, ir_sym a) {
+    int64_t bits[2];
+    float x, y;
+    return s->fact_count && tsw_sym_is_either(s, a, bits) &&
+           tsw_sym_is_real(s, tsw_sym_number(s, bits[0]), &x) &&
+           tsw_sym_is_real(s, tsw_sym_number(s, bits[1]), &y) && isfinite(x) && isfinite(y);
+}
+
 static ir_sym on_reals(ir_symbols *s, ir_opcode code, ir_sym a, ir_sym b) {
     ir_sym minus_one = tsw_sym_real(s, -1);
     switch (code) {
     case OP_Add: return tsw_sym_apply(s, SYM_REAL_ADD, a, b);
-    case OP_Sub: return tsw_sym_apply(s, SYM_REAL_ADD, a, on_reals(s, OP_Neg, b, SYM_ZERO));
-    case OP_Mul: return tsw_sym_apply(s, SYM_REAL_MUL, a, b);
+    case OP_Sub:
+        // Floats that are not negative are in the order of their bits, so this one is finite.
+        if (a == b && tsw_sym_at_least(s, a, SYM_ZERO) &&
+            tsw_sym_at_least(s, tsw_sym_real(s, FLT_MAX), a))
+            return SYM_ZERO;
+        return tsw_sym_apply(s, SYM_REAL_ADD, a, on_reals(s, OP_Neg, b, SYM_ZERO));
+    case OP_Mul:
+        if (b == SYM_ZERO && is_finite_mask(s, a)) return SYM_ZERO;
+        return tsw_sym_apply(s, SYM_REAL_MUL, a, b);
     case OP_Div: return tsw_sym_apply(s, SYM_REAL_DIV, a, b);
     case OP_Neg: return tsw_sym_apply(s, SYM_REAL_MUL, a, minus_one);
     case OP_Floor: return tsw_sym_apply(s, SYM_REAL_FLOOR, a, SYM_ZERO);
@@ -101,6 +119,7 @@ static ir_sym on_reals(ir_symbols *s, ir_opcode code, ir_sym a, ir_sym b) {
     if (!tsw_sym_is_real(s, a, &x) || !tsw_sym_is_real(s, b, &y) || isnan(x) || isnan(y))
         return SYM_UNKNOWN;
     switch (code) {
+    case OP_IsNaN: return SYM_ZERO;
     case OP_Min: return x < y ? a : b;
     case OP_Max: return x > y ? a : b;
     case OP_Equal: return tsw_sym_number(s, x == y);

@@ -108,7 +108,11 @@ static ir_sym division(ir_symbols *symbols, sym_function function, ir_sym a, ir_
     ir_sym exact = tsw_sym_divide(symbols, a, b);
     if (exact) return exact;
     if (tsw_sym_at_least(symbols, a, SYM_ZERO) && tsw_sym_at_least(symbols, b, SYM_ONE)) {
-        if (tsw_sym_at_least(symbols, b, tsw_sym_affine(symbols, a, 1, 1))) return SYM_ZERO;
+        ir_sym whole = tsw_sym_long_divide(symbols, a, b, false);
+        ir_sym rest = tsw_sym_sub(symbols, a, tsw_sym_mul(symbols, whole, b));
+        if (tsw_sym_at_least(symbols, rest, SYM_ZERO) &&
+            tsw_sym_at_least(symbols, b, tsw_sym_affine(symbols, rest, 1, 1)))
+            return whole;
         function = SYM_FLOOR;
     }
     int64_t divisor;
@@ -149,6 +153,9 @@ ir_sym tsw_sym_apply(ir_symbols *symbols, sym_function function, ir_sym a, ir_sy
         if (tsw_sym_at_least(symbols, a, SYM_ZERO)) return SYM_ONE;
         if (tsw_sym_at_least(symbols, tsw_sym_number(symbols, -1), a)) return SYM_ZERO;
         limits = (sym_limits){0, 1};
+        break;
+    case SYM_TO_REAL:
+        if (x.least >= 0) limits = (sym_limits){0, bits_of(0x1p63F)};
         break;
     default: break;
     }

@@ -244,7 +244,8 @@ bool tsw_node_window(const shaped_node *n, const ir_shape *x, int32_t axis, axis
         return false;
     int64_t span = (kernel - 1) * dilation + 1;
     bool transposed = n->op->rule == AXES_CONV_TRANSPOSE;
-    *w = (axis_window){.sliding = {stride, span, 0, transposed}, SYM_ZERO, SYM_ZERO};
+    *w = (axis_window){
+        .sliding = {stride, span, 0, transposed}, SYM_ZERO, SYM_ZERO, .dilated = dilation > 1};
     ir_sym extent = x->dims[axis];
     if (tsw_node_says(n, "auto_pad", "NOTSET", "NOTSET")) {
         w->before = tsw_sym_number(s, before);

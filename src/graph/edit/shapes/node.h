@@ -90,6 +90,7 @@ int32_t tsw_node_channel_axis(const shaped_node *n, int32_t rank);
 typedef struct axis_window {
     tsw_sliding sliding; // Without its `pad`.
     ir_sym before, after, count;
+    bool dilated;
 } axis_window;
 
 // For `axis` of a convolution or pool whose input has the shape `x`.

@@ -207,8 +207,10 @@ static void walk(ir_shapes *shapes, const tsw_subgraph *graph, int depth) {
         }
         infer_node(shapes, node);
         if (may_enter && n.op->code == OP_If) merge_branches(&n, depth + 1);
-        if (shapes->observer.node && !shapes->symbols.failed)
-            shapes->observer.node(shapes->observer.context, node);
+        if (!shapes->observer.node || shapes->symbols.failed) continue;
+        shapes->closed = true;
+        shapes->observer.node(shapes->observer.context, node);
+        shapes->closed = false;
     }
 }
 

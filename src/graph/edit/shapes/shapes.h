@@ -70,8 +70,8 @@ const ir_shape *tsw_shapes_of(const ir_shapes *shapes, uint32_t value);
 // The product of the extents of the axes [first, end).
 ir_sym tsw_shapes_product(ir_shapes *shapes, const ir_shape *shape, int32_t first, int32_t end);
 
-// Whether a >= b, or a == b, holds under the conditions. Until the inference ends, these add a
-// condition for `node` if one can be checked and could hold.
+// Whether a >= b, or a == b, holds under the conditions. During the inference of a node, these add
+// a condition for `node` if one can be checked and could hold.
 bool tsw_shapes_at_least(ir_shapes *shapes, uint32_t node, ir_sym a, ir_sym b);
 bool tsw_shapes_equal(ir_shapes *shapes, uint32_t node, ir_sym a, ir_sym b);
 

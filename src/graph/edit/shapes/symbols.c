@@ -209,20 +209,28 @@ static bool divide_term(sym_term a, const sym_term *b, sym_term *out) {
 }
 
 // Long division. The order of terms is kept by multiplication, so the last is the leading one.
-ir_sym tsw_sym_divide(ir_symbols *symbols, ir_sym a, ir_sym b) {
+ir_sym tsw_sym_long_divide(ir_symbols *symbols, ir_sym a, ir_sym b, bool exactly) {
     if (!a || b <= SYM_ZERO || symbols->failed) return SYM_UNKNOWN;
     sym_sum rest = {0}, quotient = {0};
     tsw_sum_add(symbols, &rest, a, 1);
     const sym_term *lead = tsw_sym_terms(symbols, b) + symbols->entries.items[b].term_count - 1;
     for (int step = 0; rest.count && !rest.lost; step++) {
         sym_term term;
-        if (step == SYM_MOST_TERMS || !divide_term(rest.terms[rest.count - 1], lead, &term))
-            return SYM_UNKNOWN;
+        if (step == SYM_MOST_TERMS) return SYM_UNKNOWN;
+        if (!divide_term(rest.terms[rest.count - 1], lead, &term)) {
+            if (exactly) return SYM_UNKNOWN;
+            rest.count--;
+            continue;
+        }
         tsw_sum_add_term(&quotient, term);
         term.coefficient = -term.coefficient;
         add_product(symbols, &rest, term, b);
     }
     return rest.lost ? SYM_UNKNOWN : tsw_sum_store(symbols, &quotient);
+}
+
+ir_sym tsw_sym_divide(ir_symbols *symbols, ir_sym a, ir_sym b) {
+    return tsw_sym_long_divide(symbols, a, b, true);
 }
 
 bool tsw_sym_is_number(const ir_symbols *symbols, ir_sym a, int64_t *out_number) {
@@ -270,6 +278,17 @@ static sym_limits limits_of_terms(const ir_symbols *symbols, const sym_term *ter
 sym_limits tsw_sym_limits(const ir_symbols *symbols, ir_sym a) {
     return limits_of_terms(symbols, tsw_sym_terms(symbols, a),
                            symbols->entries.items[a].term_count);
+}
+
+bool tsw_sym_is_either(const ir_symbols *symbols, ir_sym a, int64_t *out_numbers) {
+    if (a <= SYM_ONE || symbols->failed) return false;
+    uint32_t count = symbols->entries.items[a].term_count;
+    const sym_term *first = tsw_sym_terms(symbols, a), *last = first + count - 1;
+    if (count > 2 || !degree(last) || (count == 2 && degree(first))) return false;
+    for (int k = 0; k < degree(last); k++)
+        if (symbols->entries.items[last->factors[k]].function != SYM_HOLDS) return false;
+    out_numbers[0] = count == 2 ? first->coefficient : 0;
+    return TSW_ADD(out_numbers[0], last->coefficient, &out_numbers[1]);
 }
 
 // Whether the sum is not negative once some of the facts from `first` on are taken from it.

@@ -76,6 +76,8 @@ ir_sym tsw_sym_max(ir_symbols *symbols, ir_sym a, ir_sym b);
 ir_sym tsw_sym_divide(ir_symbols *symbols, ir_sym a, ir_sym b);
 
 bool tsw_sym_is_number(const ir_symbols *symbols, ir_sym a, int64_t *out_number);
+// Whether `a` is always one of two numbers.
+bool tsw_sym_is_either(const ir_symbols *symbols, ir_sym a, int64_t *out_numbers);
 sym_marks tsw_sym_marks(const ir_symbols *symbols, ir_sym a); // MARK_DATA for SYM_UNKNOWN.
 // Whether a >= b is proved.
 bool tsw_sym_at_least(ir_symbols *symbols, ir_sym a, ir_sym b);

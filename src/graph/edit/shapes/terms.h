@@ -43,6 +43,8 @@ ir_sym tsw_sum_store(ir_symbols *symbols, const sym_sum *sum);
 // With no attempt to simplify it.
 ir_sym tsw_sym_atom(ir_symbols *symbols, sym_function function, ir_sym a, ir_sym b,
                     sym_limits limits);
+// Unless `exactly`, it leaves out the terms that `b` does not divide.
+ir_sym tsw_sym_long_divide(ir_symbols *symbols, ir_sym a, ir_sym b, bool exactly);
 sym_limits tsw_sym_limits(const ir_symbols *symbols, ir_sym a);
 
 #endif
