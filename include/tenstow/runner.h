@@ -24,8 +24,8 @@ typedef struct tsw_runner_options {
     const tsw_allocator *allocator; // See tsw_model_options. Default: the model's.
 
     // Run in slices of this dimension, which must be the outer one of the inputs that have it.
-    // "batch" also stands for an outer dimension of another name, or of none. A model whose graph
-    // or trial run shows that its rows affect each other is TSW_ERR_UNSUPPORTED.
+    // "batch" also stands for an outer dimension of another name, or of none. A model whose rows
+    // are not proved independent is TSW_ERR_UNSUPPORTED.
     const char *split;
     // For the arena and the outputs. With `split`, the fastest slice that fits is used. A run that
     // cannot fit is TSW_ERR_NO_FIT, and the stats then have `needed_bytes`.
