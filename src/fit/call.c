@@ -2,21 +2,21 @@
 
 #include "base/arith.h"
 
-tsw_operand tsw_operand_of(const tsw_value *values, tsw_ids list, uint32_t index) {
-    if (tfl_id(list, index) == TSW_NO_ID) return (tsw_operand){0};
+tsw_call_operand tsw_operand_of(const tsw_value *values, tsw_ids list, uint32_t index) {
+    if (tfl_id(list, index) == TSW_NO_ID) return (tsw_call_operand){0};
     const tsw_spec *spec = &values[list.ids[index]].spec;
     uint64_t dims[TSW_MAX_RANK] = {0}, count = 1;
     for (int32_t i = 0; i < spec->rank; i++)
         count *= dims[i] = (uint64_t)TSW_MAX(spec->dims[i].extent, 0);
-    return (tsw_operand){.dtype = spec->dtype,
-                         .rank = (uint64_t)spec->rank,
-                         .width = tsw_dtype_bits(spec->dtype) / 8,
-                         .count = count,
-                         .n = dims[0],
-                         .h = dims[1],
-                         .w = dims[2],
-                         .c = dims[3],
-                         .last = spec->rank ? dims[spec->rank - 1] : 1};
+    return (tsw_call_operand){.dtype = spec->dtype,
+                              .rank = (uint64_t)spec->rank,
+                              .width = tsw_dtype_bits(spec->dtype) / 8,
+                              .count = count,
+                              .n = dims[0],
+                              .h = dims[1],
+                              .w = dims[2],
+                              .c = dims[3],
+                              .last = spec->rank ? dims[spec->rank - 1] : 1};
 }
 
 tsw_margins tsw_window_margins(const tfl_window *window, int axis, int64_t extent) {
@@ -35,7 +35,7 @@ tsw_call tsw_call_of(const tsw_value *values, const tsw_op *op, const tfl_op *de
                      .out = tsw_operand_of(values, op->outputs, 0),
                      .window = &detail->window};
     if (!call.window->stride[0]) return call;
-    const tsw_operand *padded = transposed ? &call.out : &call.in;
+    const tsw_call_operand *padded = transposed ? &call.out : &call.in;
     call.pad[0] = (uint64_t)tsw_window_margins(call.window, 0, (int64_t)padded->h).before;
     call.pad[1] = (uint64_t)tsw_window_margins(call.window, 1, (int64_t)padded->w).before;
     call.dilated = call.window->dilation[0] != 1 || call.window->dilation[1] != 1;

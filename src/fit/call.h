@@ -6,19 +6,19 @@
 
 // All zero for a tensor that is left out. The formulas that use these are unsigned, so a
 // nonsensical model gets a nonsensical cost and nothing worse.
-typedef struct tsw_operand {
+typedef struct tsw_call_operand {
     tsw_dtype dtype;
     uint64_t rank, width, count; // `width` is an element's bytes.
     uint64_t n, h, w, c;         // The first four extents,
     uint64_t last;               // and the last one.
-} tsw_operand;
+} tsw_call_operand;
 
 // `values` is a model's, or a longer copy.
-tsw_operand tsw_operand_of(const tsw_value *values, tsw_ids list, uint32_t index);
+tsw_call_operand tsw_operand_of(const tsw_value *values, tsw_ids list, uint32_t index);
 
 typedef struct tsw_call {
     int32_t code;
-    tsw_operand in, second, out; // A convolution's second is its filter.
+    tsw_call_operand in, second, out; // A convolution's second is its filter.
     const tfl_window *window;
     uint64_t pad[2]; // The rows, and the columns, that a convolution pads with before the first.
     bool dilated;

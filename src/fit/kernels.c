@@ -140,7 +140,7 @@ static void add_cost(tsw_op_cost *cost, const tsw_value *values, const tsw_op *o
         tsw_op_cost_add_scratch(cost, quantized ? 4 * call->out.count : 0);
         break;
     case TFL_UNIDIRECTIONAL_SEQUENCE_LSTM: {
-        tsw_operand cell = tsw_operand_of(values, op->inputs, 19);
+        tsw_call_operand cell = tsw_operand_of(values, op->inputs, 19);
         for (int i = cmsis && quantized && cell.dtype == TSW_I16; i < 4; i++)
             tsw_op_cost_add_scratch(cost, cell.count * cell.width);
         break;

@@ -82,9 +82,9 @@ static bool is_inside(const loop *l, uint32_t value) {
 static void ask(loop *l, uint32_t value, const tsw_strip *s, int32_t pace) {
     uint32_t producer = l->t->net->values[value].producer;
     if (producer == TSW_NO_ID) return;
-    tsw_stream *stream = &l->t->streams[producer];
+    tsw_looped_layer *stream = &l->t->streams[producer];
     if (!stream->pace) {
-        *stream = (tsw_stream){.pace = pace, .begin = s->in_begin, .strip.end = s->in_end};
+        *stream = (tsw_looped_layer){.pace = pace, .begin = s->in_begin, .strip.end = s->in_end};
     } else if (stream->pace != pace) {
         stream->pace = -1;
     }
@@ -108,7 +108,7 @@ static bool can_join(const loop *l, uint32_t index) {
 static void join(loop *l, uint32_t index) {
     tsw_tiler *t = l->t;
     const tsw_layer *layer = &t->net->layers[index];
-    tsw_stream *stream = &t->streams[index];
+    tsw_looped_layer *stream = &t->streams[index];
     int32_t end = stream->strip.end, first = end - stream->pace;
     int64_t stride = tsw_layer_stride(layer);
     t->failed |= (llabs(stream->begin) + llabs(end) + stream->pace) * stride > MAX_ROW;
@@ -141,7 +141,7 @@ static void find_stage(loop *l) {
     int32_t rows = t->net->layers[l->last].rows, pace = TSW_MIN(t->schedules[l->last].pace, rows);
     while (rows % pace) pace--;
     memset(t->streams, 0, l->last * sizeof *t->streams);
-    t->streams[l->last] = (tsw_stream){.pace = pace, .strip.end = pace};
+    t->streams[l->last] = (tsw_looped_layer){.pace = pace, .strip.end = pace};
     t->failed |= !can_loop(t, l->last);
     if (!t->failed) join(l, l->last);
     for (uint32_t index = l->last; index-- && !t->failed;) {
@@ -197,13 +197,13 @@ static uint32_t remember(loop *l, uint32_t fresh, int32_t count, int32_t pace) {
 static uint32_t read_rows(loop *l, uint32_t value) {
     tsw_tiler *t = l->t;
     const tsw_layer *layer = &t->net->layers[t->layer];
-    const tsw_stream *own = &t->streams[t->layer];
+    const tsw_looped_layer *own = &t->streams[t->layer];
     int32_t begin = own->strip.in_begin, end = own->strip.in_end, missing = 0;
     column rows = {CLAMPED, begin, end - begin, own->pace * tsw_layer_stride(layer),
                    tsw_tiler_rows(t, value)};
     uint32_t result;
     if (is_inside(l, value)) {
-        const tsw_stream *source = &t->streams[t->net->values[value].producer];
+        const tsw_looped_layer *source = &t->streams[t->net->values[value].producer];
         missing = TSW_MAX(t->tiled->tiles[source->value].first_row - begin, 0);
         result = tsw_emit_slice(t, source->value, begin + missing, end);
     } else {
@@ -237,7 +237,7 @@ static void read_inputs(loop *l, uint32_t *inputs) {
 
 static uint32_t compute(loop *l, const uint32_t *inputs, tsw_channels channels) {
     tsw_tiler *t = l->t;
-    tsw_stream *stream = &t->streams[t->layer];
+    tsw_looped_layer *stream = &t->streams[t->layer];
     if (t->net->layers[t->layer].kind != TSW_LAYER_PAD)
         return stream->value = tsw_emit_strip(t, inputs, &stream->strip, channels);
     // Reading has done a PAD's work, on rows that it counted as the input does.
@@ -261,7 +261,7 @@ static void add_layer(loop *l, uint32_t index) {
         }
     }
     if (t->failed) return;
-    tsw_stream *stream = &t->streams[index];
+    tsw_looped_layer *stream = &t->streams[index];
     stream->value = tsw_emit_groups(t, parts, chain.groups, &stream->strip);
     // One reader keeps the rows itself, after it has padded them.
     if (stream->readers > 1)
@@ -284,7 +284,7 @@ static int64_t lead_over(const loop *l, uint32_t value, uint32_t output) {
     uint32_t reads = 0;
     for (uint32_t index = l->first; index <= l->last; index++) {
         const tsw_layer *layer = &t->net->layers[index];
-        const tsw_stream *stream = &t->streams[index];
+        const tsw_looped_layer *stream = &t->streams[index];
         for (uint32_t i = 0; t->streams[index].joined && i < layer->op.inputs.count; i++) {
             if (layer->op.inputs.ids[i] != value || !(layer->row_inputs >> i & 1)) continue;
             int64_t pace = (int64_t)stream->pace * tsw_layer_stride(layer);

@@ -6,26 +6,26 @@
 
 enum { STYLE = TSW_RECOMPUTE | TSW_PAD_FIRST | TSW_UPWARD };
 
-static uint32_t below(tsw_mover *m, uint64_t bound) {
+static uint32_t below(tsw_move_scope *m, uint64_t bound) {
     return (uint32_t)(tsw_random(&m->random) % bound);
 }
 
-static bool one_in(tsw_mover *m, uint32_t odds) { return !below(m, odds); }
+static bool one_in(tsw_move_scope *m, uint32_t odds) { return !below(m, odds); }
 
 // Below `bound`, and as likely to be in one octave as in the next.
-static uint32_t mostly_small(tsw_mover *m, uint32_t bound) {
+static uint32_t mostly_small(tsw_move_scope *m, uint32_t bound) {
     uint32_t octaves = 1;
     while (1u << octaves < bound) octaves++;
     uint32_t top = 2u << below(m, octaves);
     return below(m, TSW_MIN(top, bound));
 }
 
-static bool tiles(const tsw_mover *m, int64_t layer) {
+static bool tiles(const tsw_move_scope *m, int64_t layer) {
     return layer >= 0 && layer < m->net->layer_count && tsw_layer_tiles(&m->net->layers[layer]);
 }
 
 // The layer up to `count` from this one in `direction`, stopping before one that is WHOLE.
-static uint32_t walk(const tsw_mover *m, uint32_t layer, int direction, uint32_t count) {
+static uint32_t walk(const tsw_move_scope *m, uint32_t layer, int direction, uint32_t count) {
     for (int64_t at = (int64_t)layer + direction; count; at += direction) {
         if (at < 0 || at == m->net->layer_count || m->net->layers[at].kind == TSW_LAYER_WHOLE)
             break;
@@ -34,12 +34,12 @@ static uint32_t walk(const tsw_mover *m, uint32_t layer, int direction, uint32_t
     return layer;
 }
 
-static bool is_tiled(const tsw_schedule *schedule) {
+static bool is_tiled(const tsw_layer_schedule *schedule) {
     return schedule->cut_count || schedule->pace || schedule->groups || schedule->flags & TSW_LAZY;
 }
 
 // A random layer that is near the peak, or else one that is tiled. TSW_NO_ID if there is none.
-static uint32_t pick(tsw_mover *m, const tsw_schedule *schedules, bool hot) {
+static uint32_t pick(tsw_move_scope *m, const tsw_layer_schedule *schedules, bool hot) {
     uint64_t peak = 0;
     uint32_t count = 0, chosen = TSW_NO_ID;
     for (uint32_t i = 0; i < m->net->layer_count; i++) peak = TSW_MAX(peak, m->peaks[i]);
@@ -51,14 +51,14 @@ static uint32_t pick(tsw_mover *m, const tsw_schedule *schedules, bool hot) {
     return chosen;
 }
 
-static void add_cut(tsw_schedule *schedule, int64_t row, int32_t rows) {
+static void add_cut(tsw_layer_schedule *schedule, int64_t row, int32_t rows) {
     int64_t last = schedule->cut_count ? schedule->cuts[schedule->cut_count - 1] : 0;
     if (row > last && row < rows && schedule->cut_count < TSW_MAX_CUTS)
         schedule->cuts[schedule->cut_count++] = (uint16_t)row;
 }
 
 // Strips that grow evenly down the image, or shrink: `slope` is between -16 and 16.
-static void cut_evenly(tsw_schedule *schedule, int32_t rows, int64_t strips, int64_t slope) {
+static void cut_evenly(tsw_layer_schedule *schedule, int32_t rows, int64_t strips, int64_t slope) {
     schedule->cut_count = 0;
     for (int64_t i = 1; i < strips; i++) {
         int64_t scale = 16 * strips * strips, share = 16 * i * strips - slope * i * (strips - i);
@@ -66,13 +66,14 @@ static void cut_evenly(tsw_schedule *schedule, int32_t rows, int64_t strips, int
     }
 }
 
-static void cut_at_random(tsw_mover *m, tsw_schedule *schedule, int32_t rows, uint32_t strips) {
+static void cut_at_random(tsw_move_scope *m, tsw_layer_schedule *schedule, int32_t rows,
+                          uint32_t strips) {
     cut_evenly(schedule, rows, strips, one_in(m, 2) ? 0 : (int64_t)below(m, 33) - 16);
 }
 
 // `strips` strips that are large and small where those of `from` are.
-static void resample(tsw_schedule *schedule, int32_t rows, tsw_schedule from, int32_t from_rows,
-                     int64_t strips) {
+static void resample(tsw_layer_schedule *schedule, int32_t rows, tsw_layer_schedule from,
+                     int32_t from_rows, int64_t strips) {
     int64_t old_strips = from.cut_count + 1;
     schedule->cut_count = 0;
     for (int64_t i = 1; i < strips; i++) {
@@ -84,30 +85,32 @@ static void resample(tsw_schedule *schedule, int32_t rows, tsw_schedule from, in
     }
 }
 
-static int32_t rows_of(const tsw_mover *m, uint32_t layer) { return m->net->layers[layer].rows; }
+static int32_t rows_of(const tsw_move_scope *m, uint32_t layer) {
+    return m->net->layers[layer].rows;
+}
 
 // Makes a layer end a stage, with the strips that it had inside one.
-static void end_stage(const tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
-    tsw_schedule old = schedules[layer];
+static void end_stage(const tsw_move_scope *m, tsw_layer_schedule *schedules, uint32_t layer) {
+    tsw_layer_schedule old = schedules[layer];
     schedules[layer] = m->ran[layer];
     schedules[layer].flags = old.flags & ~TSW_LAZY;
     schedules[layer].groups = old.groups;
 }
 
-static void follow(tsw_schedule *schedule) {
+static void follow(tsw_layer_schedule *schedule) {
     schedule->flags |= TSW_LAZY;
     schedule->pace = schedule->cut_count = 0;
 }
 
 // Makes the stage that a layer ends a loop of about `turns` turns.
-static void roll(tsw_mover *m, tsw_schedule *schedule, int32_t rows, uint32_t turns) {
+static void roll(tsw_move_scope *m, tsw_layer_schedule *schedule, int32_t rows, uint32_t turns) {
     schedule->flags &= ~(TSW_LAZY | TSW_OVERWRITE);
     if (one_in(m, 2)) schedule->flags |= TSW_OVERWRITE;
     schedule->pace = (uint16_t)TSW_MAX((uint32_t)rows / turns, 1);
     schedule->cut_count = 0;
 }
 
-static void change_loop(tsw_mover *m, tsw_schedule *schedule, int32_t rows) {
+static void change_loop(tsw_move_scope *m, tsw_layer_schedule *schedule, int32_t rows) {
     uint32_t kind = below(m, 8);
     int32_t pace = TSW_MIN(schedule->pace, rows), by = kind % 2 ? 1 : -1;
     if (kind < 4) { // The next divisor of the rows.
@@ -123,7 +126,7 @@ static void change_loop(tsw_mover *m, tsw_schedule *schedule, int32_t rows) {
 }
 
 // Splits a chain that runs through the layer into more or fewer groups of channels.
-static void regroup(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
+static void regroup(tsw_move_scope *m, tsw_layer_schedule *schedules, uint32_t layer) {
     const tsw_layer *layers = m->net->layers;
     for (uint32_t next; (next = walk(m, layer, 1, 1)) != layer && !schedules[layer].groups &&
                         layers[next].chain_length > 1 && !one_in(m, 4);)
@@ -134,7 +137,7 @@ static void regroup(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
     schedules[layer].groups = groups < 2 ? 0 : (uint8_t)TSW_MIN(groups, TSW_MAX_CONCAT_INPUTS);
 }
 
-static void make_stage(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
+static void make_stage(tsw_move_scope *m, tsw_layer_schedule *schedules, uint32_t layer) {
     uint32_t first = walk(m, layer, -1, mostly_small(m, 32));
     uint32_t last = walk(m, layer, 1, mostly_small(m, 32)), before = walk(m, first, -1, 1);
     uint8_t style = (uint8_t)(below(m, 256) & STYLE);
@@ -154,7 +157,8 @@ static void make_stage(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
 }
 
 // The layer whose cuts this one follows.
-static uint32_t leader_of(const tsw_mover *m, const tsw_schedule *schedules, uint32_t layer) {
+static uint32_t leader_of(const tsw_move_scope *m, const tsw_layer_schedule *schedules,
+                          uint32_t layer) {
     while (!schedules[layer].cut_count && schedules[layer].flags & TSW_LAZY) {
         uint32_t next = walk(m, layer, 1, 1);
         if (next == layer) break;
@@ -163,8 +167,8 @@ static uint32_t leader_of(const tsw_mover *m, const tsw_schedule *schedules, uin
     return layer;
 }
 
-static void recut(tsw_mover *m, tsw_schedule *schedule, int32_t rows) {
-    tsw_schedule old = *schedule;
+static void recut(tsw_move_scope *m, tsw_layer_schedule *schedule, int32_t rows) {
+    tsw_layer_schedule old = *schedule;
     uint32_t strips = old.cut_count + 1u, kind = below(m, 8);
     if (kind < 3 || strips == 1) {
         strips = kind == 0 ? strips - 1 : strips + 1;
@@ -186,9 +190,9 @@ static void recut(tsw_mover *m, tsw_schedule *schedule, int32_t rows) {
 }
 
 // Hands a layer's cuts to one nearby, which lengthens or shortens its stage.
-static void move_end(tsw_mover *m, tsw_schedule *schedules, uint32_t end) {
+static void move_end(tsw_move_scope *m, tsw_layer_schedule *schedules, uint32_t end) {
     uint32_t to = walk(m, end, one_in(m, 2) ? 1 : -1, 1 + mostly_small(m, 8));
-    tsw_schedule old = schedules[end];
+    tsw_layer_schedule old = schedules[end];
     if (to < end) {
         end_stage(m, schedules, to);
         uint32_t next = walk(m, end, 1, 1);
@@ -197,7 +201,7 @@ static void move_end(tsw_mover *m, tsw_schedule *schedules, uint32_t end) {
             if (joins_next && tiles(m, i))
                 follow(&schedules[i]);
             else
-                schedules[i] = (tsw_schedule){0};
+                schedules[i] = (tsw_layer_schedule){0};
         }
     } else {
         for (uint32_t i = end; i <= to; i++) {
@@ -213,8 +217,8 @@ static void move_end(tsw_mover *m, tsw_schedule *schedules, uint32_t end) {
 }
 
 // Lets a layer inside a stage run in fewer or more strips than those after it.
-static void change_pace(tsw_mover *m, tsw_schedule *schedule, const tsw_schedule *ran,
-                        int32_t rows) {
+static void change_pace(tsw_move_scope *m, tsw_layer_schedule *schedule,
+                        const tsw_layer_schedule *ran, int32_t rows) {
     uint32_t every = 1 + below(m, 3), phase = below(m, every);
     if (one_in(m, 3)) {
         resample(schedule, rows, *ran, rows, (ran->cut_count + 1) * (2 + one_in(m, 4)));
@@ -224,7 +228,7 @@ static void change_pace(tsw_mover *m, tsw_schedule *schedule, const tsw_schedule
     for (uint32_t i = phase; i < ran->cut_count; i += every) add_cut(schedule, ran->cuts[i], rows);
 }
 
-static void toggle(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
+static void toggle(tsw_move_scope *m, tsw_layer_schedule *schedules, uint32_t layer) {
     static const uint8_t flags[] = {TSW_RECOMPUTE,  TSW_RECOMPUTE,  TSW_RECOMPUTE,
                                     TSW_PAD_FIRST,  TSW_PAD_FIRST,  TSW_COPY_SLICES,
                                     TSW_SLICE_LATE, TSW_COPY_PARTS, TSW_COPY_RESULT};
@@ -242,7 +246,7 @@ static bool reads(const tsw_layer *layer, uint32_t value) {
 
 // Lets each reader of a layer's output compute it anew, in a loop of its own, so that it is never
 // whole while what lies between the readers runs.
-static void recompute(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
+static void recompute(tsw_move_scope *m, tsw_layer_schedule *schedules, uint32_t layer) {
     uint32_t value = m->net->layers[layer].op.outputs.ids[0];
     for (uint32_t i = walk(m, layer, -1, below(m, 3)); i <= layer; i++) {
         if (!tiles(m, i)) continue;
@@ -258,7 +262,7 @@ static void recompute(tsw_mover *m, tsw_schedule *schedules, uint32_t layer) {
     }
 }
 
-void tsw_fit_move(tsw_mover *m, tsw_schedule *schedules) {
+void tsw_fit_move(tsw_move_scope *m, tsw_layer_schedule *schedules) {
     uint32_t layer = pick(m, schedules, one_in(m, 2)), kind = below(m, 22);
     if (layer == TSW_NO_ID) return;
     uint32_t leader = leader_of(m, schedules, layer);
@@ -303,14 +307,14 @@ void tsw_fit_move(tsw_mover *m, tsw_schedule *schedules) {
             if (tiles(m, i)) follow(&schedules[i]);
     } else { // Leaves the start of the stage, or all of it, as it was.
         uint32_t last = kind == 18 ? layer : leader;
-        do schedules[last] = (tsw_schedule){0};
+        do schedules[last] = (tsw_layer_schedule){0};
         while (last-- &&
                (schedules[last].flags & TSW_LAZY || m->net->layers[last].kind == TSW_LAYER_FOLDED));
     }
 }
 
-bool tsw_fit_undo(tsw_schedule *schedule, uint32_t kind) {
-    tsw_schedule old = *schedule;
+bool tsw_fit_undo(tsw_layer_schedule *schedule, uint32_t kind) {
+    tsw_layer_schedule old = *schedule;
     if (kind == 0) schedule->groups = 0;
     if (kind == 1 && schedule->groups > 2) schedule->groups--;
     if (kind == 2) schedule->flags &= ~TSW_OVERWRITE;

@@ -301,7 +301,7 @@ static bool has_separable_constants(const tsw_net *net, const tsw_layer *layer,
         if (id == TSW_NO_ID) continue;
         const tsw_value *value = &net->model->graph.values[id];
         const tfl_tensor *tensor = &net->model->tensors[id];
-        tsw_operand constant = tsw_operand_of(net->model->graph.values, layer->op.inputs, i);
+        tsw_call_operand constant = tsw_operand_of(net->model->graph.values, layer->op.inputs, i);
         uint64_t channels = by_first_axis ? constant.n : constant.last;
         if (value->kind != TSW_VALUE_CONSTANT || !value->data || !constant.width ||
             value->data_bytes != tensor->bytes || tensor->is_sparse ||

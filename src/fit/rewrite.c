@@ -80,7 +80,7 @@ static tsw_status describe(job *j, tsw_region *region, tsw_rewrite *out) {
     const tsw_tiled_net *tiled = &j->tiled;
     out->totals = (tsw_totals){tiled->macs, tiled->work, tiled->copied_bytes};
     out->loops = tiled->loop_count;
-    for (const tsw_schedule *ran = tiled->ran; ran < tiled->ran + j->net.layer_count; ran++)
+    for (const tsw_layer_schedule *ran = tiled->ran; ran < tiled->ran + j->net.layer_count; ran++)
         out->tiled_operators += ran->cut_count || ran->pace || ran->groups;
     uint32_t count = j->posed.problem.buffer_count;
     uint64_t *offsets = tsw_region_alloc(region, count, sizeof *offsets);

@@ -48,7 +48,7 @@ static const phase sketching = {2, 0.04, 3, false}, packing = {5, 0.012, 6, true
                    polishing = {44, 0.008, 6, true};
 
 typedef struct candidate {
-    tsw_schedule *schedules, *ran;
+    tsw_layer_schedule *schedules, *ran;
     uint64_t *peaks; // By layer.
     tsw_ledger ledger;
     uint64_t peak_bytes, planned_bytes; // The second is the first until it has been packed.
@@ -60,7 +60,7 @@ typedef struct search {
     const tsw_fit_options *options;
     tsw_tiled_net *tiled;
     tsw_net_problem *posed;
-    tsw_mover mover;
+    tsw_move_scope mover;
     uint32_t count; // Of layers.
     candidate trial, current, best, untiled;
     tsw_plan *plan; // Of the best.
@@ -217,7 +217,7 @@ static tsw_status resume(search *s, const candidate *from, uint64_t planner_step
 
 // Makes the trial a neighbour of the current candidate.
 static tsw_status try_move(search *s, bool *out_usable) {
-    size_t bytes = s->count * sizeof(tsw_schedule);
+    size_t bytes = s->count * sizeof(tsw_layer_schedule);
     memcpy(s->trial.schedules, s->current.schedules, bytes);
     s->mover.peaks = s->current.peaks;
     s->mover.ran = s->current.ran;
@@ -263,7 +263,7 @@ static tsw_status tidy(search *s, uint64_t planner_steps) {
     uint64_t end = s->spent + s->effort * TIDYING_PERCENT;
     for (uint32_t step = 0; step < TSW_UNDO_KINDS * s->count && s->spent < end; step++) {
         uint32_t layer = step % s->count;
-        tsw_schedule undone = s->best.schedules[layer];
+        tsw_layer_schedule undone = s->best.schedules[layer];
         if (!tsw_fit_undo(&undone, step / s->count)) continue;
         bool usable;
         copy(s, &s->trial, &s->best);

@@ -15,19 +15,19 @@ tsw_status tsw_fit_search(tsw_tiled_net *tiled, tsw_net_problem *posed,
 enum { TSW_QUIRKS = TSW_COPY_SLICES | TSW_SLICE_LATE | TSW_COPY_PARTS | TSW_COPY_RESULT };
 
 // What a random change may look at.
-typedef struct tsw_mover {
+typedef struct tsw_move_scope {
     const tsw_net *net;
-    const uint64_t *peaks;   // By layer: the most bytes alive while it runs.
-    const tsw_schedule *ran; // See tsw_tiled_net.
-    bool loops;              // Whether a stage may become one.
+    const uint64_t *peaks;         // By layer: the most bytes alive while it runs.
+    const tsw_layer_schedule *ran; // See tsw_tiled_net.
+    bool loops;                    // Whether a stage may become one.
     uint64_t random;
-} tsw_mover;
+} tsw_move_scope;
 
 // Changes `schedules` a little, mostly where the peak is. It may leave them as they were.
-void tsw_fit_move(tsw_mover *mover, tsw_schedule *schedules);
+void tsw_fit_move(tsw_move_scope *mover, tsw_layer_schedule *schedules);
 
 // Makes a schedule plainer in one of several ways. False if that way changes nothing.
 enum { TSW_UNDO_KINDS = 4 };
-bool tsw_fit_undo(tsw_schedule *schedule, uint32_t kind);
+bool tsw_fit_undo(tsw_layer_schedule *schedule, uint32_t kind);
 
 #endif

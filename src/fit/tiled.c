@@ -158,7 +158,7 @@ static void reset(tsw_tiler *t) {
     }
     memset(t->chain_ends, 0xFF, net->layer_count * sizeof *t->chain_ends);
     for (uint32_t index = net->layer_count; index--;) {
-        tsw_schedule *ran = &tiled->ran[index];
+        tsw_layer_schedule *ran = &tiled->ran[index];
         ran->pace = ran->cut_count = 0;
         if (t->chain_ends[index] != TSW_NO_ID) continue;
         ran->groups = 0;
@@ -171,7 +171,7 @@ static void reset(tsw_tiler *t) {
     }
 }
 
-bool tsw_tiled_net_build(tsw_tiled_net *tiled, const tsw_schedule *schedules) {
+bool tsw_tiled_net_build(tsw_tiled_net *tiled, const tsw_layer_schedule *schedules) {
     tsw_tiler *t = tiled->tiler;
     const tsw_net *net = tiled->net;
     t->schedules = schedules;

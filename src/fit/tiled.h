@@ -29,13 +29,13 @@ enum {
 };
 
 // All zero leaves a layer as it is.
-typedef struct tsw_schedule {
+typedef struct tsw_layer_schedule {
     uint16_t flags;
     uint16_t pace;  // The rows that a turn of its loop computes, or the next divisor below.
     uint8_t groups; // Above 1, the chain that it ends runs in this many groups of channels.
     uint8_t cut_count;
     uint16_t cuts[TSW_MAX_CUTS]; // How many rows are done after each strip but the last.
-} tsw_schedule;
+} tsw_layer_schedule;
 
 // What a value is of the model's value that is its origin.
 typedef struct tsw_tile {
@@ -75,7 +75,7 @@ typedef struct tsw_tiled_net {
     tsw_tiled_op *notes;
     tsw_loop loops[TSW_MAX_LOOPS];
     uint32_t loop_count;
-    tsw_schedule *ran; // By layer: the strips, pace and groups that it did run in.
+    tsw_layer_schedule *ran; // By layer: the strips, pace and groups that it did run in.
     tsw_ledger ledger;
     uint64_t macs, work, copied_bytes; // Of the main subgraph. For the work's unit, see work.h.
     uint64_t constant_bytes;           // That it adds to the file.
@@ -88,7 +88,7 @@ tsw_status tsw_tiled_net_init(tsw_tiled_net *tiled, const tsw_net *net, uint32_t
                               tsw_region *region, tsw_error *error);
 // `schedules` may be NULL if every layer is WHOLE. False if there is no room, if a loop is not
 // possible, or if a kernel library would get a new operator wrong.
-bool tsw_tiled_net_build(tsw_tiled_net *tiled, const tsw_schedule *schedules);
+bool tsw_tiled_net_build(tsw_tiled_net *tiled, const tsw_layer_schedule *schedules);
 
 // Names the new values, and gives the graph as the file will have it, but without offsets.
 // "t7[8:12]" is rows 8 to 11 of tensor 7, "t7[8:12,0:16]" is 16 channels of those, and "t7[+8:+12]"

@@ -19,10 +19,10 @@ typedef struct tsw_node {
 } tsw_node;
 
 // Rows [begin, end) of one of the model's values are in `value`, which may hold spare rows too.
-typedef struct tsw_piece {
+typedef struct tsw_held_rows {
     uint32_t value, older;
     int32_t begin, end;
-} tsw_piece;
+} tsw_held_rows;
 
 typedef struct tsw_progress {
     uint32_t newest; // Piece.
@@ -32,19 +32,19 @@ typedef struct tsw_progress {
 } tsw_progress;
 
 // A layer in a loop. Its rows are those of turn 0, and move on by `pace` with each turn.
-typedef struct tsw_stream {
+typedef struct tsw_looped_layer {
     bool joined;
     uint32_t readers; // In the loop.
     int32_t pace;     // Negative if its readers disagree, or one needs it whole.
     int32_t begin;    // Its readers need the rows [begin, strip.end).
     tsw_strip strip;
     uint32_t value; // Its rows. With several readers, those kept from earlier turns are in front.
-} tsw_stream;
+} tsw_looped_layer;
 
 typedef struct tsw_tiler {
     tsw_tiled_net *tiled;
     const tsw_net *net;
-    const tsw_schedule *schedules;
+    const tsw_layer_schedule *schedules;
     bool failed;
 
     // What new operators belong to.
@@ -61,9 +61,9 @@ typedef struct tsw_tiler {
 
     uint32_t *chain_ends;   // By layer: the end of the chain that runs it in groups, or TSW_NO_ID.
     tsw_progress *progress; // By the model's value.
-    tsw_piece *pieces;
+    tsw_held_rows *pieces;
     uint32_t piece_count, depth;
-    tsw_stream *streams; // By layer.
+    tsw_looped_layer *streams; // By layer.
 
     tsw_subgraph *subgraphs;
     tsw_ledger ledger; // This and the next count the model's other subgraphs.

@@ -10,7 +10,7 @@ static void add_piece(tsw_tiler *t, uint32_t source, uint32_t value, int32_t beg
     tsw_progress *state = &t->progress[source];
     state->whole |= value == source;
     if (t->failed) return;
-    t->pieces[t->piece_count] = (tsw_piece){value, state->newest, begin, end};
+    t->pieces[t->piece_count] = (tsw_held_rows){value, state->newest, begin, end};
     state->newest = t->piece_count++;
 }
 
@@ -30,9 +30,9 @@ static uint32_t assemble(tsw_tiler *t, uint32_t source, int32_t begin, int32_t e
     if (t->progress[source].whole) return tsw_emit_slice(t, source, begin, end);
     uint32_t parts[TSW_MAX_CONCAT_INPUTS] = {0}, count = 0;
     for (int32_t row = begin; row < end && !t->failed;) {
-        tsw_piece best = {.end = row};
+        tsw_held_rows best = {.end = row};
         for (uint32_t at = t->progress[source].newest; at && best.end < end;) {
-            const tsw_piece *next = &t->pieces[at];
+            const tsw_held_rows *next = &t->pieces[at];
             if (next->begin <= row && next->end > best.end) best = *next;
             at = next->older;
         }
@@ -130,7 +130,7 @@ static void run(tsw_tiler *t, uint32_t index, int32_t begin, int32_t end) {
     }
     add_piece(t, result, output, s->begin, s->end);
     state->done = state->upward ? layer->rows - s->begin : s->end;
-    tsw_schedule *ran = &t->tiled->ran[index];
+    tsw_layer_schedule *ran = &t->tiled->ran[index];
     if (state->done < layer->rows && ran->cut_count < TSW_MAX_CUTS)
         ran->cuts[ran->cut_count++] = (uint16_t)state->done;
 }
@@ -141,7 +141,7 @@ static void pull(tsw_tiler *t, uint32_t value, int32_t begin, int32_t end, bool 
     if (state->whole) return;
     if (!state->done) state->upward = upward;
     uint32_t index = t->net->values[value].producer, cut = 0;
-    const tsw_schedule *schedule = &t->schedules[index];
+    const tsw_layer_schedule *schedule = &t->schedules[index];
     int32_t rows = tsw_tiler_rows(t, value);
     int32_t first = state->upward ? rows - end : begin, goal = state->upward ? rows - begin : end;
     t->failed |= ++t->depth > MAX_PULL_DEPTH;

@@ -14,14 +14,14 @@ enum {
 
 static const tsw_kernel_speeds floats = {{290, 1800, 0}, {540, 60, 1400}, 500, 500, 570};
 
-static uint64_t pixels_of(const tsw_operand *operand) {
+static uint64_t pixels_of(const tsw_call_operand *operand) {
     return operand->count / TSW_MAX(operand->last, 1);
 }
 
 // Sets `*out_bytes` only for an operator that moves data.
 static uint64_t copy_work(const tsw_kernel_speeds *speeds, const tsw_op *op, const tsw_call *call,
                           uint64_t *out_bytes) {
-    const tsw_operand *moved = &call->out;
+    const tsw_call_operand *moved = &call->out;
     uint64_t work = 0;
     switch (call->code) {
     case TFL_SLICE: work = call->out.count * TSW_SLICE_WORK; break;

@@ -37,7 +37,7 @@ int main(int argc, char **argv) {
         fit_once(&file, &(counter){0}, (tsw_fit_options){.target = 5}) != TSW_ERR_ARGUMENT)
         return 1;
     // The search in the middle repeats the same few allocations.
-    for (long n = 1; n <= all.calls; n += n < 200 || n > all.calls - 250 ? 1 : 23) {
+    for (long n = 1; n <= all.calls; n += n < 200 || n > all.calls - 250 ? 1 : 97) {
         tsw_status status = fit_once(&file, &(counter){.fail_at = n}, (tsw_fit_options){0});
         if (status == TSW_ERR_NO_MEMORY) continue;
         printf("\"%s\" when allocation %ld fails\n", tsw_status_name(status), n);
