@@ -153,7 +153,7 @@ static void reset(tsw_tiler *t) {
     tiled->constant_bytes = 0;
     tiled->graph.value_count = net->model->graph.value_count;
     for (uint32_t id = 0; id < tiled->graph.value_count; id++) {
-        t->progress[id] = (tsw_progress){.whole = net->values[id].producer == TSW_NO_ID};
+        t->progress[id] = (tsw_layer_progress){.whole = net->values[id].producer == TSW_NO_ID};
         t->makers[id] = 0;
     }
     memset(t->chain_ends, 0xFF, net->layer_count * sizeof *t->chain_ends);

@@ -7,6 +7,7 @@
 
 #include "fit/strip.h"
 #include "fit/tiled.h"
+#include "graph/edit/edit.h"
 
 enum { TSW_CONSTANT_SLOTS = 2048, TSW_MAX_GATHERED_ROWS = 512 };
 
@@ -24,12 +25,12 @@ typedef struct tsw_held_rows {
     int32_t begin, end;
 } tsw_held_rows;
 
-typedef struct tsw_progress {
+typedef struct tsw_layer_progress {
     uint32_t newest; // Piece.
     int32_t done;    // How many rows have been computed,
     bool upward;     // counting from the last if this is set.
     bool whole;      // The value itself exists.
-} tsw_progress;
+} tsw_layer_progress;
 
 // A layer in a loop. Its rows are those of turn 0, and move on by `pace` with each turn.
 typedef struct tsw_looped_layer {
@@ -59,8 +60,8 @@ typedef struct tsw_tiler {
     uint32_t constants[TSW_CONSTANT_SLOTS], constant_count; // A hash set of values.
     uint64_t most_sliced; // SLICE takes up to this many elements, and faster operators more.
 
-    uint32_t *chain_ends;   // By layer: the end of the chain that runs it in groups, or TSW_NO_ID.
-    tsw_progress *progress; // By the model's value.
+    uint32_t *chain_ends; // By layer: the end of the chain that runs it in groups, or TSW_NO_ID.
+    tsw_layer_progress *progress; // By the model's value.
     tsw_held_rows *pieces;
     uint32_t piece_count, depth;
     tsw_looped_layer *streams; // By layer.
@@ -137,9 +138,6 @@ uint32_t tsw_emit_strip(tsw_tiler *t, const uint32_t *inputs, const tsw_strip *s
 // Joins the groups of channels of a strip of the current layer.
 uint32_t tsw_emit_groups(tsw_tiler *t, const uint32_t *parts, uint32_t count,
                          const tsw_strip *strip);
-
-#define TSW_IDS(...)                                                                               \
-    ((tsw_ids){(const uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}) / 4})
 
 // Adds the operators that make one of the model's values whole, unless it is. Accepts TSW_NO_ID.
 void tsw_unroll(tsw_tiler *t, uint32_t value);

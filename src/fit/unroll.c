@@ -7,7 +7,7 @@
 enum { MAX_PULL_DEPTH = 256 };
 
 static void add_piece(tsw_tiler *t, uint32_t source, uint32_t value, int32_t begin, int32_t end) {
-    tsw_progress *state = &t->progress[source];
+    tsw_layer_progress *state = &t->progress[source];
     state->whole |= value == source;
     if (t->failed) return;
     t->pieces[t->piece_count] = (tsw_held_rows){value, state->newest, begin, end};
@@ -117,7 +117,7 @@ static void run(tsw_tiler *t, uint32_t index, int32_t begin, int32_t end) {
     const tsw_strip *s = &strips[chain.length - 1];
     uint32_t result = layer->op.outputs.ids[0], output = result;
     uint32_t inputs[TSW_MAX_CONCAT_INPUTS] = {0}, parts[TSW_MAX_CONCAT_INPUTS] = {0};
-    tsw_progress *state = &t->progress[result];
+    tsw_layer_progress *state = &t->progress[result];
     gather_inputs(t, chain.layers[0], &strips[0], state->upward, inputs);
     if (t->failed) return;
 
@@ -137,7 +137,7 @@ static void run(tsw_tiler *t, uint32_t index, int32_t begin, int32_t end) {
 
 // Sees to it that rows [begin, end) of `value` exist. The first to ask sets the direction.
 static void pull(tsw_tiler *t, uint32_t value, int32_t begin, int32_t end, bool upward) {
-    tsw_progress *state = &t->progress[value];
+    tsw_layer_progress *state = &t->progress[value];
     if (state->whole) return;
     if (!state->done) state->upward = upward;
     uint32_t index = t->net->values[value].producer, cut = 0;

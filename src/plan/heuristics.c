@@ -6,7 +6,7 @@
 // Up to this many pieces, first fit is quick even when all are alive together.
 enum { FEW_PIECES = 2048 };
 
-static void bump(const tsw_model *model, tsw_packer *packer) {
+static void bump(const tsw_packing *model, tsw_packer *packer) {
     uint64_t top = 0;
     for (int pinned = 1; pinned >= 0; pinned--) {
         for (uint32_t i = 0; i < model->item_count; i++) {
@@ -29,7 +29,7 @@ static bool first_fit(tsw_packer *packer, tsw_order order, tsw_incumbent *incumb
 }
 
 static bool skyline(tsw_packer *packer, tsw_incumbent *incumbent) {
-    const tsw_model *model = packer->space.model;
+    const tsw_packing *model = packer->space.model;
     if (incumbent->arena <= tsw_incumbent_goal(incumbent)) return true;
     // Nothing stops it, so that there is a plan however soon the time is up.
     tsw_outcome outcome =
@@ -40,7 +40,7 @@ static bool skyline(tsw_packer *packer, tsw_incumbent *incumbent) {
 
 static bool run_heuristics(tsw_packer *packer, tsw_strategy strategy, tsw_incumbent *incumbent,
                            tsw_meter *meter) {
-    const tsw_model *model = packer->space.model;
+    const tsw_packing *model = packer->space.model;
     if (strategy == TSW_STRATEGY_BUMP) {
         bump(model, packer);
         tsw_incumbent_offer(incumbent, model, packer->offsets);
@@ -70,7 +70,7 @@ static bool run_heuristics(tsw_packer *packer, tsw_strategy strategy, tsw_incumb
     return true;
 }
 
-bool tsw_run_heuristics(const tsw_model *model, const tsw_plan_options *options,
+bool tsw_run_heuristics(const tsw_packing *model, const tsw_plan_options *options,
                         tsw_incumbent *incumbent, tsw_meter *meter) {
     tsw_packer packer;
     bool ok = tsw_packer_init(&packer, model, options->allocator) &&

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-void tsw_incumbent_offer(tsw_incumbent *incumbent, const tsw_model *model,
+void tsw_incumbent_offer(tsw_incumbent *incumbent, const tsw_packing *model,
                          const uint64_t *offsets) {
     uint64_t arena = model->bound;
     for (uint32_t i = 0; i < model->item_count; i++)

@@ -22,6 +22,7 @@ static inline bool tsw_incumbent_is_final(const tsw_incumbent *incumbent) {
 }
 
 // Takes a plan if it is better.
-void tsw_incumbent_offer(tsw_incumbent *incumbent, const tsw_model *model, const uint64_t *offsets);
+void tsw_incumbent_offer(tsw_incumbent *incumbent, const tsw_packing *model,
+                         const uint64_t *offsets);
 
 #endif

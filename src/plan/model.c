@@ -18,7 +18,7 @@ typedef struct slab {
 } slab;
 
 typedef struct builder {
-    tsw_model *model;
+    tsw_packing *model;
     const tsw_input *input;
     const tsw_allocator *allocator;
     tsw_error *error;
@@ -175,7 +175,7 @@ static uint32_t order_roots(builder *b, tsw_keyed *roots) {
 }
 
 static tsw_status make_items(builder *b, tsw_keyed *roots, uint64_t *offsets) {
-    tsw_model *model = b->model;
+    tsw_packing *model = b->model;
     uint32_t count = order_roots(b, roots);
     for (uint32_t i = 0; i < count; i++) {
         if (i + 8 < count) __builtin_prefetch(&b->input->problem->buffers[roots[i + 8].index]);
@@ -198,7 +198,7 @@ static tsw_status make_items(builder *b, tsw_keyed *roots, uint64_t *offsets) {
 
 // A new section opens at the first start after an end.
 static tsw_status make_sections(builder *b) {
-    tsw_model *model = b->model;
+    tsw_packing *model = b->model;
     uint32_t count = model->piece_count = (uint32_t)b->holds.count;
     model->pieces = TSW_NEW(b->allocator, tsw_piece, count);
     b->loads = TSW_NEW(b->allocator, uint64_t, 2 * count);
@@ -239,7 +239,7 @@ static tsw_status make_sections(builder *b) {
 }
 
 static void measure_items(const builder *b) {
-    tsw_model *model = b->model;
+    tsw_packing *model = b->model;
     uint64_t *loads = b->loads;
     uint32_t leaves = model->piece_count, shift = 0;
     for (uint32_t at = leaves; at-- > 1;) loads[at] = TSW_MAX(loads[2 * at], loads[2 * at + 1]);
@@ -270,7 +270,7 @@ static void divide(uint64_t *divisor, uint64_t value) {
 // When every piece starts at a multiple of some unit, all but the highest in a section take a whole
 // number of units.
 static void raise_bound(const builder *b) {
-    tsw_model *model = b->model;
+    tsw_packing *model = b->model;
     uint64_t widest = 0;
     for (const tsw_item *item = model->items; item < model->items + model->item_count; item++) {
         divide(&model->grain, item->period);
@@ -287,7 +287,7 @@ static void raise_bound(const builder *b) {
         divide(&model->granule, piece->begin);
         divide(&model->granule, piece->end);
     }
-    model->constrained = model->shaped || model->pinned || widest > tsw_model_unit(model);
+    model->constrained = model->shaped || model->pinned || widest > tsw_packing_unit(model);
     model->bound = TSW_MAX(model->bound, model->peak_bytes);
     uint64_t unit = model->grain;
     if (unit == 1) return;
@@ -310,10 +310,10 @@ static void raise_bound(const builder *b) {
     if (most > most_padding) model->bound = TSW_MAX(model->bound, most - most_padding);
 }
 
-tsw_status tsw_model_build(tsw_model *model, const tsw_input *input, uint64_t *offsets,
-                           const tsw_allocator *allocator, tsw_error *error) {
+tsw_status tsw_packing_build(tsw_packing *model, const tsw_input *input, uint64_t *offsets,
+                             const tsw_allocator *allocator, tsw_error *error) {
     uint32_t count = input->problem->buffer_count;
-    *model = (tsw_model){.items = TSW_NEW(allocator, tsw_item, count)};
+    *model = (tsw_packing){.items = TSW_NEW(allocator, tsw_item, count)};
     builder b = {.model = model, .input = input, .allocator = allocator, .error = error};
     tsw_keyed *roots = TSW_NEW(allocator, tsw_keyed, 2 * count);
     if (input->roots) b.next_member = TSW_NEW(allocator, uint32_t, count);
@@ -339,7 +339,7 @@ uint32_t tsw_log2(uint64_t value) {
     return (62 - zeros) * TSW_LOG2_ONE + (uint32_t)(value << zeros >> 55);
 }
 
-void tsw_model_release(tsw_model *model, const tsw_allocator *allocator) {
+void tsw_packing_release(tsw_packing *model, const tsw_allocator *allocator) {
     tsw_free(allocator, model->items);
     tsw_free(allocator, model->pieces);
 }
@@ -349,9 +349,9 @@ tsw_status tsw_problem_lower_bound(const tsw_problem *problem, const tsw_allocat
     if (!out_bytes) return TSW_FAIL(error, TSW_ERR_ARGUMENT, "out_bytes is NULL");
     tsw_input input;
     TSW_TRY(tsw_input_read(&input, problem, allocator, error));
-    tsw_model model;
-    tsw_status status = tsw_model_build(&model, &input, NULL, allocator, error);
-    tsw_model_release(&model, allocator);
+    tsw_packing model;
+    tsw_status status = tsw_packing_build(&model, &input, NULL, allocator, error);
+    tsw_packing_release(&model, allocator);
     tsw_free(allocator, input.roots);
     TSW_TRY(status);
     *out_bytes = model.peak_bytes;

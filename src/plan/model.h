@@ -25,7 +25,7 @@ typedef struct tsw_item {
     uint32_t pressure; // The largest load that it meets, where the peak is TSW_FULL_PRESSURE.
 } tsw_item;
 
-typedef struct tsw_model {
+typedef struct tsw_packing {
     tsw_item *items; // In order of first step, then of buffer.
     tsw_piece *pieces;
     uint32_t item_count, piece_count, section_count;
@@ -39,16 +39,16 @@ typedef struct tsw_model {
     bool shaped;      // Some item is not one rectangle of its whole size.
     bool constrained; // Some item is shaped, pinned or more strictly aligned than the rest.
     bool full;        // Nearly every section is as full as the fullest.
-} tsw_model;
+} tsw_packing;
 
 // Sets the `offsets`, if not NULL, of the roots that never hold a byte and so become no item.
 // Release the model even after a failure.
-tsw_status tsw_model_build(tsw_model *model, const tsw_input *input, uint64_t *offsets,
-                           const tsw_allocator *allocator, tsw_error *error);
-void tsw_model_release(tsw_model *model, const tsw_allocator *allocator);
+tsw_status tsw_packing_build(tsw_packing *model, const tsw_input *input, uint64_t *offsets,
+                             const tsw_allocator *allocator, tsw_error *error);
+void tsw_packing_release(tsw_packing *model, const tsw_allocator *allocator);
 
 // No piece needs an offset that is not a multiple of this.
-static inline uint64_t tsw_model_unit(const tsw_model *model) {
+static inline uint64_t tsw_packing_unit(const tsw_packing *model) {
     return TSW_MAX(model->grain, model->granule);
 }
 

@@ -1,6 +1,6 @@
 #include "plan/packer.h"
 
-bool tsw_packer_init(tsw_packer *packer, const tsw_model *model, const tsw_allocator *allocator) {
+bool tsw_packer_init(tsw_packer *packer, const tsw_packing *model, const tsw_allocator *allocator) {
     packer->order = TSW_NEW(allocator, tsw_keyed, 2 * model->item_count);
     packer->offsets = TSW_NEW(allocator, uint64_t, model->item_count);
     return tsw_space_init(&packer->space, model, allocator) && packer->order && packer->offsets;
@@ -13,7 +13,7 @@ void tsw_packer_release(tsw_packer *packer) {
 }
 
 void tsw_packer_sort(tsw_packer *packer, tsw_order order) {
-    const tsw_model *model = packer->space.model;
+    const tsw_packing *model = packer->space.model;
     for (uint32_t i = 0; i < model->item_count; i++) {
         const tsw_item *item = &model->items[i];
         uint64_t length = item->last - item->first + 1, key = 0;
@@ -28,7 +28,7 @@ void tsw_packer_sort(tsw_packer *packer, tsw_order order) {
 tsw_outcome tsw_packer_run(tsw_packer *packer, const bool *fixed, uint64_t target,
                            tsw_meter *meter) {
     tsw_space *space = &packer->space;
-    const tsw_model *model = space->model;
+    const tsw_packing *model = space->model;
     tsw_space_clear(space);
     packer->arena = 0;
     for (int pass = !fixed && !model->pinned; pass < 2; pass++) {

@@ -24,7 +24,7 @@ typedef struct tsw_packer {
 } tsw_packer;
 
 // False when out of memory. Release the packer even then.
-bool tsw_packer_init(tsw_packer *packer, const tsw_model *model, const tsw_allocator *allocator);
+bool tsw_packer_init(tsw_packer *packer, const tsw_packing *model, const tsw_allocator *allocator);
 void tsw_packer_release(tsw_packer *packer);
 
 void tsw_packer_sort(tsw_packer *packer, tsw_order order);

@@ -19,7 +19,7 @@ struct tsw_plan {
 typedef struct job {
     tsw_plan_options options;
     tsw_input input;
-    tsw_model model;
+    tsw_packing model;
     tsw_incumbent incumbent;
     tsw_plan *plan;
     uint64_t started; // On tsw_meter_clock, if there is a time limit.
@@ -106,9 +106,9 @@ tsw_status tsw_plan_create(const tsw_problem *problem, const tsw_plan_options *o
     const tsw_allocator *allocator = j.options.allocator;
     TSW_TRY(tsw_input_read(&j.input, problem, allocator, error));
     j.plan = tsw_alloc(allocator, sizeof *j.plan + problem->buffer_count * UINT64_C(8), 1);
-    tsw_status status = j.plan
-                            ? tsw_model_build(&j.model, &j.input, j.plan->offsets, allocator, error)
-                            : tsw_no_memory(error);
+    tsw_status status =
+        j.plan ? tsw_packing_build(&j.model, &j.input, j.plan->offsets, allocator, error)
+               : tsw_no_memory(error);
     if (status == TSW_OK) status = solve(&j, error);
     if (status == TSW_OK) {
         status = judge(&j, error);
@@ -116,7 +116,7 @@ tsw_status tsw_plan_create(const tsw_problem *problem, const tsw_plan_options *o
     } else {
         tsw_free(allocator, j.plan);
     }
-    tsw_model_release(&j.model, allocator);
+    tsw_packing_release(&j.model, allocator);
     tsw_free(allocator, j.incumbent.offsets);
     tsw_free(allocator, j.input.roots);
     return status;

@@ -96,7 +96,7 @@ static void split(level *levels, uint32_t at, uint32_t section) {
     link_levels(levels, at, section);
 }
 
-static tsw_outcome fill(const tsw_model *model, query *q, level *levels, uint32_t unplaced,
+static tsw_outcome fill(const tsw_packing *model, query *q, level *levels, uint32_t unplaced,
                         tsw_meter *meter, uint64_t *offsets) {
     uint32_t at = 0, index;
 
@@ -126,7 +126,7 @@ static tsw_outcome fill(const tsw_model *model, query *q, level *levels, uint32_
     return TSW_FOUND;
 }
 
-tsw_outcome tsw_skyline_pack(const tsw_model *model, const uint32_t *boosts,
+tsw_outcome tsw_skyline_pack(const tsw_packing *model, const uint32_t *boosts,
                              const tsw_allocator *allocator, tsw_meter *meter, uint64_t *offsets) {
     uint32_t count = model->item_count, sections = model->section_count;
     query q = {.leaf_count = count / LEAF_ITEMS + 1};

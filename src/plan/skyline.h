@@ -8,7 +8,7 @@
 // Writes an offset for each item, or gives TSW_EXHAUSTED if one would end above TSW_MOST_BYTES.
 // Takes each item as its bounding rectangle, and stays above all pins.
 // `boosts` adds to the urgency of each item. It and `meter` may be NULL.
-tsw_outcome tsw_skyline_pack(const tsw_model *model, const uint32_t *boosts,
+tsw_outcome tsw_skyline_pack(const tsw_packing *model, const uint32_t *boosts,
                              const tsw_allocator *allocator, tsw_meter *meter, uint64_t *offsets);
 
 #endif

@@ -16,17 +16,17 @@ typedef struct tsw_cursor {
 } cursor;
 
 // Longer blocks have longer lists, and shorter ones put a piece in more of them.
-static uint32_t block_shift(const tsw_model *model) {
+static uint32_t block_shift(const tsw_packing *model) {
     uint32_t shift = 3;
     while ((uint64_t)model->piece_count << 2 * shift < 8 * model->spanned) shift++;
     return shift;
 }
 
-uint64_t tsw_space_pass_steps(const tsw_model *model) {
+uint64_t tsw_space_pass_steps(const tsw_packing *model) {
     return (uint64_t)model->piece_count * 8 << block_shift(model);
 }
 
-bool tsw_space_init(tsw_space *space, const tsw_model *model, const tsw_allocator *allocator) {
+bool tsw_space_init(tsw_space *space, const tsw_packing *model, const tsw_allocator *allocator) {
     *space = (tsw_space){.model = model, .allocator = allocator, .shift = block_shift(model)};
     space->block_count = (model->section_count >> space->shift) + 1;
     space->blocks = TSW_NEW(allocator, block, space->block_count);

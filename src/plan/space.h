@@ -7,7 +7,7 @@
 #include "plan/model.h"
 
 typedef struct tsw_space {
-    const tsw_model *model;
+    const tsw_packing *model;
     const tsw_allocator *allocator;
     struct tsw_block *blocks; // Each covers 2^shift sections.
     uint32_t block_count, shift;
@@ -17,13 +17,13 @@ typedef struct tsw_space {
 } tsw_space;
 
 // Each of these is false when out of memory. Release the space even then.
-bool tsw_space_init(tsw_space *space, const tsw_model *model, const tsw_allocator *allocator);
+bool tsw_space_init(tsw_space *space, const tsw_packing *model, const tsw_allocator *allocator);
 bool tsw_space_take(tsw_space *space, const tsw_item *item, uint64_t offset);
 // As with tsw_item_lift, the item may not end within TSW_MOST_BYTES at the offset found.
 bool tsw_space_find(tsw_space *space, const tsw_item *item, uint64_t *out_offset);
 
 // Roughly the work of finding a place for every item.
-uint64_t tsw_space_pass_steps(const tsw_model *model);
+uint64_t tsw_space_pass_steps(const tsw_packing *model);
 
 void tsw_space_clear(tsw_space *space);
 void tsw_space_release(tsw_space *space);

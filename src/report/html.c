@@ -71,7 +71,7 @@ static void put_plan(tsw_bytes *out, const tsw_scene *scene) {
     put_texts(out, "steps", table->steps, table->step_count);
     tsw_bytes_puts(out, ",\n\"pieces\":[");
     for (uint32_t i = 0; i < scene->box_count; i++) {
-        const tsw_box *box = &scene->boxes[i];
+        const tsw_scene_box *box = &scene->boxes[i];
         tsw_put_count(out, i ? "," : "", box->buffer);
         tsw_put_count(out, ",", box->lower);
         tsw_put_count(out, ",", box->upper);

@@ -24,8 +24,8 @@ typedef struct cover {
 } cover;
 
 // `node` stands for the addresses from ends[low] to ends[high].
-static void cover_change(cover *c, size_t node, uint32_t low, uint32_t high, const tsw_box *box,
-                         int change) {
+static void cover_change(cover *c, size_t node, uint32_t low, uint32_t high,
+                         const tsw_scene_box *box, int change) {
     uint64_t begin = c->ends[low], end = c->ends[high];
     if (box->address >= end || box->address + box->bytes <= begin) return;
     uint32_t middle = low + (high - low) / 2;
@@ -43,7 +43,7 @@ static void cover_change(cover *c, size_t node, uint32_t low, uint32_t high, con
 static bool cover_init(cover *c, const tsw_scene *scene, tsw_keyed *keys) {
     uint32_t count = 2 * scene->box_count;
     for (uint32_t i = 0; i < count; i++) {
-        const tsw_box *box = &scene->boxes[i / 2];
+        const tsw_scene_box *box = &scene->boxes[i / 2];
         keys[i] = (tsw_keyed){box->address + (i % 2 ? box->bytes : 0), i};
     }
     tsw_sort(keys, keys + count, count);
@@ -65,7 +65,7 @@ static bool trace_curve(tsw_scene *scene, bool shared, tsw_keyed *keys) {
     tsw_sort(keys, keys + count, count);
     uint64_t bytes = 0, last = 0;
     for (uint32_t i = 0; good && i < count; i++) {
-        const tsw_box *box = &scene->boxes[keys[i].index / 2];
+        const tsw_scene_box *box = &scene->boxes[keys[i].index / 2];
         bool ends = keys[i].index % 2;
         if (shared) cover_change(&c, 0, 0, c.end_count - 1, box, ends ? -1 : 1);
         bytes = shared ? c.nodes[0].bytes : ends ? bytes - box->bytes : bytes + box->bytes;
@@ -101,7 +101,7 @@ static bool cut_boxes(tsw_scene *scene, const tsw_input *input, tsw_keyed *keys)
         most_gaps = TSW_MAX(most_gaps, buffer->gap_count);
     }
     if (input->roots) tsw_sort(keys, keys + count, count);
-    scene->boxes = TSW_NEW(scene->allocator, tsw_box, input->most_holds);
+    scene->boxes = TSW_NEW(scene->allocator, tsw_scene_box, input->most_holds);
     tsw_hold *holds = TSW_NEW(scene->allocator, tsw_hold, 2 * (uint64_t)most_gaps + 1);
     bool good = scene->boxes && holds;
     uint64_t origin = (uint64_t)scene->origin;
@@ -110,11 +110,11 @@ static bool cut_boxes(tsw_scene *scene, const tsw_input *input, tsw_keyed *keys)
         uint32_t held =
             tsw_input_holds(input, buffer, tsw_table_offset(scene->table, buffer), holds);
         for (const tsw_hold *h = holds; h < holds + held; h++)
-            scene->boxes[scene->box_count++] = (tsw_box){.lower = (uint64_t)h->lower - origin,
-                                                         .upper = (uint64_t)h->upper - origin,
-                                                         .address = h->begin,
-                                                         .bytes = h->end - h->begin,
-                                                         .buffer = buffer};
+            scene->boxes[scene->box_count++] = (tsw_scene_box){.lower = (uint64_t)h->lower - origin,
+                                                               .upper = (uint64_t)h->upper - origin,
+                                                               .address = h->begin,
+                                                               .bytes = h->end - h->begin,
+                                                               .buffer = buffer};
     }
     tsw_free(scene->allocator, holds);
     return good;
@@ -130,7 +130,7 @@ static void choose_colours(tsw_scene *scene) {
     }
     double octaves = fmin(fmax(log2((double)largest / (double)smallest), 1), 8);
     for (uint32_t i = 0; i < scene->box_count; i++) {
-        tsw_box *box = &scene->boxes[i];
+        tsw_scene_box *box = &scene->boxes[i];
         double down = log2((double)largest / (double)buffers[box->buffer].size_bytes) / octaves;
         box->colour = TSW_SHADES - 1 - (uint32_t)fmin(down * TSW_SHADES, TSW_SHADES - 1);
         if (box->lower <= scene->peak && scene->peak < box->upper) box->colour += TSW_SHADES;

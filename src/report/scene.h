@@ -11,12 +11,12 @@ enum { TSW_SHADES = 6, TSW_COLOURS = 2 * TSW_SHADES };
 extern const char tsw_scene_colours[TSW_COLOURS][8];
 
 // Steps count from the scene's origin.
-typedef struct tsw_box {
+typedef struct tsw_scene_box {
     uint64_t lower, upper;
     uint64_t address, bytes;
     uint32_t buffer;
     uint32_t colour;
-} tsw_box;
+} tsw_scene_box;
 
 // The bytes alive from a step until the next level's.
 typedef struct tsw_level {
@@ -26,7 +26,8 @@ typedef struct tsw_level {
 typedef struct tsw_scene {
     const tsw_table *table;
     const tsw_allocator *allocator;
-    tsw_box *boxes; // In the order to paint them: a buffer comes after any that it lies inside.
+    tsw_scene_box
+        *boxes; // In the order to paint them: a buffer comes after any that it lies inside.
     uint32_t box_count;
     TSW_ARRAY(tsw_level) curve; // Ends at zero.
     int64_t origin;             // The first step of any buffer.

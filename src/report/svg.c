@@ -88,7 +88,7 @@ static void put_text(tsw_bytes *out, const char *text, size_t most) {
 }
 
 // In whole pixels, at least one each way.
-static rectangle place(const picture *p, const tsw_box *box) {
+static rectangle place(const picture *p, const tsw_scene_box *box) {
     rectangle r = {x_of(p, (double)box->lower) - LEFT, x_of(p, (double)box->upper) - LEFT,
                    y_of(p, box->address + box->bytes) - PLOT_TOP, y_of(p, box->address) - PLOT_TOP};
     r.left = TSW_MIN(r.left, PLOT_WIDTH - 1);
@@ -115,7 +115,7 @@ static void put_boxes(picture *p) {
     const tsw_scene *scene = p->scene;
     memset(p->painted, false, (size_t)PLOT_WIDTH * PLOT_HEIGHT);
     uint32_t open_colour = TSW_COLOURS;
-    for (const tsw_box *box = scene->boxes; box < scene->boxes + scene->box_count; box++) {
+    for (const tsw_scene_box *box = scene->boxes; box < scene->boxes + scene->box_count; box++) {
         rectangle r = place(p, box);
         int width = r.right - r.left, height = r.bottom - r.top;
         if (!paint(p, r) && (width < 4 || height < 4)) continue;
@@ -140,7 +140,7 @@ static void put_names(picture *p) {
     tsw_bytes_puts(p->out, "<g fill=\"#10162a\" font-size=\"10\" font-family=\"ui-monospace,Menlo,"
                            "Consolas,'DejaVu Sans Mono',monospace\">\n");
     for (uint32_t i = scene->box_count; i-- > 0;) {
-        const tsw_box *box = &scene->boxes[i];
+        const tsw_scene_box *box = &scene->boxes[i];
         rectangle r = place(p, box);
         if (r.right - r.left < 20 || r.bottom - r.top < 14) continue;
         bool covered = p->painted[(r.top + 7) * PLOT_WIDTH + r.left + 7];
@@ -204,7 +204,8 @@ static void put_curve(const picture *p) {
     uint64_t most[PLOT_WIDTH] = {0};
     const tsw_level *levels = p->scene->curve.items;
     for (size_t i = 0; i + 1 < p->scene->curve.count; i++) {
-        rectangle r = place(p, &(tsw_box){.lower = levels[i].step, .upper = levels[i + 1].step});
+        rectangle r =
+            place(p, &(tsw_scene_box){.lower = levels[i].step, .upper = levels[i + 1].step});
         for (int x = r.left; x < r.right; x++) most[x] = TSW_MAX(most[x], levels[i].bytes);
     }
     tsw_bytes_printf(p->out,

@@ -10,7 +10,7 @@
 typedef struct instance {
     sample sample;
     tsw_input input;
-    tsw_model model;
+    tsw_packing model;
     uint64_t by_buffer[SAMPLE_BUFFERS], by_item[SAMPLE_BUFFERS];
     uint64_t optimum;
 } instance;
@@ -31,14 +31,14 @@ static bool open_instance(instance *in, uint64_t *seed, int round) {
     if (!usable) return false;
     tsw_error error;
     assert_ok(tsw_input_read(&in->input, problem, NULL, &error));
-    assert_ok(tsw_model_build(&in->model, &in->input, in->by_buffer, NULL, &error));
+    assert_ok(tsw_packing_build(&in->model, &in->input, in->by_buffer, NULL, &error));
     while (oracle_fits(problem, in->optimum - 1)) in->optimum--;
     assert_true(in->model.bound <= in->optimum);
     return true;
 }
 
 static void close_instance(instance *in) {
-    tsw_model_release(&in->model, NULL);
+    tsw_packing_release(&in->model, NULL);
     tsw_free(NULL, in->input.roots);
 }
 

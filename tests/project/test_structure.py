@@ -100,3 +100,13 @@ def test_only_its_own_folder_knows_onnx_runtime():
 def test_one_file_maps_pages():
     calls = re.compile(r"\b(mmap|munmap|mremap|madvise|mprotect)\(")
     assert [path.name for path in sources() if calls.search(path.read_text())] == ["pages.c"]
+
+
+@pytest.mark.unsanitized
+def test_all_headers_compile_together(tmp_path):
+    """So no name stands for two types."""
+    apart = ("engines/onnxruntime", "operator_table.h", "transpose_tiles.h")
+    inner = [path for path in (ROOT / "src").rglob("*.h") if not any(a in str(path) for a in apart)]
+    (tmp_path / "all.c").write_text("".join(f'#include "{path}"\n' for path in HEADERS + inner))
+    folders = [f"-I{ROOT}/include", f"-I{ROOT}/src"]
+    assert run("cc", "-fsyntax-only", "-D_GNU_SOURCE", *folders, tmp_path / "all.c") == ""

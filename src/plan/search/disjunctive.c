@@ -3,7 +3,7 @@
 #include "plan/search/disjunctive.h"
 
 // The lowest offset for the upper item of a precedence.
-static uint64_t offset_above(const tsw_model *model, const uint64_t *offsets,
+static uint64_t offset_above(const tsw_packing *model, const uint64_t *offsets,
                              const tsw_precedence *r, int upper) {
     uint64_t floor = offsets[r->items[!upper]] + model->pieces[r->pieces[!upper]].end;
     uint64_t begin = model->pieces[r->pieces[upper]].begin;
@@ -11,7 +11,7 @@ static uint64_t offset_above(const tsw_model *model, const uint64_t *offsets,
 }
 
 // Precedences that form a circle keep lifting their items, until one passes the target.
-static tsw_outcome settle(const tsw_disjunctive *u, const tsw_model *model, uint64_t target,
+static tsw_outcome settle(const tsw_disjunctive *u, const tsw_packing *model, uint64_t target,
                           tsw_meter *meter, uint64_t *offsets) {
     for (uint32_t i = 0; i < model->item_count; i++) offsets[i] = model->items[i].least;
     for (bool moved = true; moved;) {
@@ -31,7 +31,7 @@ static tsw_outcome settle(const tsw_disjunctive *u, const tsw_model *model, uint
 }
 
 // Finds the overlap that is hardest to undo, with its easier way round first.
-static bool find_overlap(const tsw_model *model, const uint64_t *offsets, tsw_precedence *out) {
+static bool find_overlap(const tsw_packing *model, const uint64_t *offsets, tsw_precedence *out) {
     const tsw_item *items = model->items;
     uint64_t worst = 0;
     for (uint32_t i = 0, p = 0; p < model->piece_count; p++) {
@@ -55,7 +55,7 @@ static bool find_overlap(const tsw_model *model, const uint64_t *offsets, tsw_pr
     return worst;
 }
 
-tsw_outcome tsw_disjunctive_step(tsw_disjunctive *u, const tsw_model *model, uint64_t target,
+tsw_outcome tsw_disjunctive_step(tsw_disjunctive *u, const tsw_packing *model, uint64_t target,
                                  const tsw_allocator *allocator, tsw_meter *meter,
                                  uint64_t *offsets) {
     tsw_outcome outcome = settle(u, model, target, meter, offsets);

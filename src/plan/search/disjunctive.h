@@ -19,7 +19,7 @@ typedef struct tsw_disjunctive {
 
 // Visits one node. `target` may only fall from call to call. `offsets` is scratch, and holds the
 // plan after TSW_FOUND.
-tsw_outcome tsw_disjunctive_step(tsw_disjunctive *disjunctive, const tsw_model *model,
+tsw_outcome tsw_disjunctive_step(tsw_disjunctive *disjunctive, const tsw_packing *model,
                                  uint64_t target, const tsw_allocator *allocator, tsw_meter *meter,
                                  uint64_t *offsets);
 

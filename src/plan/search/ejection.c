@@ -31,7 +31,7 @@ typedef struct slot {
 
 struct tsw_ejection {
     tsw_region region;
-    const tsw_model *model;
+    const tsw_packing *model;
     uint64_t *low;  // Of each item,
     entry *entries; // and the rest of what is known of it.
     slot *slots;    // Of each piece.
@@ -48,7 +48,7 @@ struct tsw_ejection {
     uint64_t target, random, work;
 };
 
-tsw_ejection *tsw_ejection_create(const tsw_model *model, uint64_t *offsets, uint64_t seed,
+tsw_ejection *tsw_ejection_create(const tsw_packing *model, uint64_t *offsets, uint64_t seed,
                                   const tsw_allocator *allocator) {
     tsw_ejection *e = TSW_NEW(allocator, tsw_ejection, 1);
     if (!e) return NULL;
@@ -134,7 +134,7 @@ static uint32_t *cover(tsw_ejection *e, uint32_t index, uint32_t *out) {
 
 // Finds the low and high offsets from a valid layout in `low`.
 static void slide(tsw_ejection *e) {
-    const tsw_model *model = e->model;
+    const tsw_packing *model = e->model;
     uint32_t count = 0, *end = e->beneath;
     for (uint32_t i = 0; i < e->order_count; i++) {
         uint32_t p = e->order[i].index, item = e->slots[p].item;
@@ -257,7 +257,7 @@ static void insert(tsw_ejection *e, uint32_t index, uint64_t offset) {
 
 // False when out of memory.
 static bool move(tsw_ejection *e) {
-    const tsw_model *model = e->model;
+    const tsw_packing *model = e->model;
     uint32_t *chosen = &e->pool[tsw_random_below(&e->random, e->pool_count)], index = *chosen;
     entry *own = &e->entries[index];
     own->weight = TSW_MIN(own->weight + own->weight / GROWTH, MOST_WEIGHT);

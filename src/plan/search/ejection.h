@@ -9,7 +9,7 @@
 typedef struct tsw_ejection tsw_ejection;
 
 // Starts from the valid plan in `offsets`, which it borrows and works in. NULL when out of memory.
-tsw_ejection *tsw_ejection_create(const tsw_model *model, uint64_t *offsets, uint64_t seed,
+tsw_ejection *tsw_ejection_create(const tsw_packing *model, uint64_t *offsets, uint64_t seed,
                                   const tsw_allocator *allocator);
 void tsw_ejection_destroy(tsw_ejection *ejection); // Accepts NULL.
 

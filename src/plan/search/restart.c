@@ -37,7 +37,7 @@ typedef struct item_state {
 struct tsw_search {
     tsw_descent descent;
     tsw_region region;
-    const tsw_model *model;
+    const tsw_packing *model;
     layout kept, best;
     uint64_t record;  // The largest area since starting from nothing.
     uint32_t stalled; // Restarts since that record.
@@ -50,7 +50,7 @@ struct tsw_search {
 // Numbers the sections anew for the chosen items alone, and lists their pieces in order.
 static void order_pieces(tsw_search *search, const bool *chosen, uint32_t *marks, tsw_keyed *keys) {
     enum { STARTS = 1, ENDS = 2 };
-    const tsw_model *model = search->model;
+    const tsw_packing *model = search->model;
     tsw_descent *d = &search->descent;
     uint32_t *owners = marks + model->section_count;
     for (uint32_t i = 0, p = 0; p < model->piece_count; p++) {
@@ -84,7 +84,7 @@ static void order_pieces(tsw_search *search, const bool *chosen, uint32_t *marks
 
 static bool allocate(tsw_search *search, const tsw_keyed *keys, const uint32_t *owners) {
     tsw_descent *d = &search->descent;
-    const tsw_model *model = search->model;
+    const tsw_packing *model = search->model;
     tsw_region *region = &search->region;
     uint32_t count = d->box_count, sections = d->section_count + 1;
     d->failure_mask = (uint32_t)TSW_MIN(UINT32_MAX >> __builtin_clz(count), 1023) * 8 + 7;
@@ -120,7 +120,7 @@ static bool allocate(tsw_search *search, const tsw_keyed *keys, const uint32_t *
     return true;
 }
 
-tsw_search *tsw_search_create(const tsw_model *model, const bool *chosen, uint64_t seed,
+tsw_search *tsw_search_create(const tsw_packing *model, const bool *chosen, uint64_t seed,
                               const tsw_allocator *allocator) {
     tsw_search *search = TSW_NEW(allocator, tsw_search, 1);
     uint32_t *marks = TSW_NEW(allocator, uint32_t, model->section_count + model->piece_count);
@@ -129,7 +129,7 @@ tsw_search *tsw_search_create(const tsw_model *model, const bool *chosen, uint64
     if (search) {
         search->descent.allocator = allocator;
         search->region.allocator = tsw_allocator_keep(allocator);
-        search->descent.grain = tsw_model_unit(model);
+        search->descent.grain = tsw_packing_unit(model);
         search->model = model;
         search->random = seed;
         search->cycles = search->luby = 1;
@@ -380,7 +380,7 @@ static bool start_over(tsw_search *search) {
 tsw_outcome tsw_search_run(tsw_search *search, uint64_t capacity, tsw_meter *meter,
                            uint64_t *offsets) {
     tsw_descent *d = &search->descent;
-    const tsw_model *model = search->model;
+    const tsw_packing *model = search->model;
     capacity -= capacity % model->granule;
     if (capacity != d->capacity) search->record = search->best.area = search->stalled = 0;
     d->capacity = capacity;

@@ -8,7 +8,7 @@
 typedef struct tsw_search tsw_search;
 
 // Searches the items that `chosen` marks, of which there is at least one. NULL when out of memory.
-tsw_search *tsw_search_create(const tsw_model *model, const bool *chosen, uint64_t seed,
+tsw_search *tsw_search_create(const tsw_packing *model, const bool *chosen, uint64_t seed,
                               const tsw_allocator *allocator);
 void tsw_search_destroy(tsw_search *search); // Accepts NULL.
 

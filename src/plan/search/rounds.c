@@ -17,7 +17,7 @@ enum {
 };
 
 // What minimising takes by default, however close the first plan is. `spent` went on that plan.
-static uint64_t basic_effort(const tsw_model *model, const tsw_incumbent *incumbent,
+static uint64_t basic_effort(const tsw_packing *model, const tsw_incumbent *incumbent,
                              uint64_t spent) {
     if (tsw_is_close_enough(model, incumbent)) return 0;
     uint64_t gap = incumbent->arena - incumbent->bound;
@@ -33,7 +33,7 @@ static uint64_t basic_effort(const tsw_model *model, const tsw_incumbent *incumb
 
 // What it takes while the best plan is far from the bound. That starts at a gap of 5% for plain
 // rectangles, which seldom repay more, and 0.2% otherwise. It reaches its most 1% further on.
-static uint64_t distant_effort(const tsw_model *model, const tsw_incumbent *incumbent) {
+static uint64_t distant_effort(const tsw_packing *model, const tsw_incumbent *incumbent) {
     uint64_t gap = incumbent->arena - incumbent->bound, bound = incumbent->bound;
     uint64_t per_mille = bound >> 32 ? gap / (bound / 1000) : TSW_MIN(gap, bound) * 1000 / bound;
     uint64_t tolerated = model->constrained ? 2 : 50, pieces = TSW_MIN(model->piece_count, 1024);
@@ -42,7 +42,7 @@ static uint64_t distant_effort(const tsw_model *model, const tsw_incumbent *incu
     return most / 10 * TSW_MIN(per_mille - tolerated, 10);
 }
 
-static uint32_t choose_methods(const tsw_model *model, const tsw_plan_options *options,
+static uint32_t choose_methods(const tsw_packing *model, const tsw_plan_options *options,
                                uint64_t arena, tsw_method *methods) {
     uint32_t count = 0;
     // The exact search adds a floor to the padded sizes of a section, within 64 bits.
@@ -83,7 +83,7 @@ static bool gather(const tsw_subsolver *subsolvers, uint32_t count, tsw_incumben
 
 // A subsolver's steps in a round, in thirds of the round's length.
 static uint32_t share_of(const tsw_subsolver *subsolver) {
-    const tsw_model *model = subsolver->model;
+    const tsw_packing *model = subsolver->model;
     bool late = subsolver->meter.steps > 50000 * (uint64_t)model->item_count;
     // With no room to spare, only an exact fit comes near the goal. With room, local search wins.
     if (model->constrained && model->piece_count > DISJUNCTIVE_PIECES &&
@@ -118,7 +118,7 @@ static bool deal(tsw_subsolver *subsolvers, uint32_t count, uint64_t round, uint
 
 // Runs until the incumbent is final or `*effort` is spent, and leaves in that what is left. If
 // `by_default`, the effort follows the gap.
-static bool run(const tsw_model *model, const tsw_plan_options *options, tsw_incumbent *incumbent,
+static bool run(const tsw_packing *model, const tsw_plan_options *options, tsw_incumbent *incumbent,
                 tsw_meter *meter, uint64_t *effort, bool by_default) {
     tsw_method methods[TSW_MOST_SUBSOLVERS];
     uint32_t count = choose_methods(model, options, incumbent->arena, methods);
@@ -158,7 +158,7 @@ static bool run(const tsw_model *model, const tsw_plan_options *options, tsw_inc
     return ok;
 }
 
-bool tsw_run_rounds(const tsw_model *model, const tsw_plan_options *options,
+bool tsw_run_rounds(const tsw_packing *model, const tsw_plan_options *options,
                     tsw_incumbent *incumbent, tsw_meter *meter) {
     bool by_default = !meter->deadline && !options->effort_steps;
     uint64_t first_plan_steps = meter->steps;

@@ -7,7 +7,7 @@
 #include "plan/meter.h"
 
 // `incumbent` must hold a valid plan. False when out of memory.
-bool tsw_run_rounds(const tsw_model *model, const tsw_plan_options *options,
+bool tsw_run_rounds(const tsw_packing *model, const tsw_plan_options *options,
                     tsw_incumbent *incumbent, tsw_meter *meter);
 
 #endif

@@ -18,7 +18,7 @@ static void offer(tsw_subsolver *subsolver) {
 // Adds to the core the items that first fit left above the target, and those in the fullest
 // sections. What counts as full widens if that keeps happening.
 static void grow_core(tsw_subsolver *subsolver) {
-    const tsw_model *model = subsolver->model;
+    const tsw_packing *model = subsolver->model;
     uint32_t count = model->item_count;
     uint32_t margin = TSW_FULL_PRESSURE / 64 << TSW_MIN(subsolver->growths / 3, 6);
     subsolver->growths++;
@@ -72,7 +72,7 @@ static void choose_target(tsw_subsolver *subsolver) {
 }
 
 static tsw_outcome search_core(tsw_subsolver *subsolver) {
-    const tsw_model *model = subsolver->model;
+    const tsw_packing *model = subsolver->model;
     if (!subsolver->search) {
         grow_core(subsolver);
         return subsolver->search ? TSW_PAUSED : TSW_OUT_OF_MEMORY;
@@ -97,7 +97,7 @@ static tsw_outcome search_core(tsw_subsolver *subsolver) {
 
 // Goes on from the best plan, whoever found it, in short strides.
 static tsw_outcome eject_and_insert(tsw_subsolver *subsolver) {
-    const tsw_model *model = subsolver->model;
+    const tsw_packing *model = subsolver->model;
     uint64_t *offsets = subsolver->packer.offsets;
     if (!subsolver->ejection || subsolver->shared->arena < subsolver->own_arena) {
         memcpy(offsets, subsolver->shared->offsets, model->item_count * sizeof *offsets);
@@ -118,7 +118,7 @@ static tsw_outcome eject_and_insert(tsw_subsolver *subsolver) {
 
 // Makes the items more urgent that are alive where the last skyline stood highest.
 static tsw_outcome boost(tsw_subsolver *subsolver) {
-    const tsw_model *model = subsolver->model;
+    const tsw_packing *model = subsolver->model;
     const tsw_item *items = model->items;
     uint32_t count = model->item_count;
     if (!subsolver->boosts)

@@ -19,7 +19,7 @@ typedef enum tsw_method {
 
 // Set the fields up to `random`, and zero the rest.
 typedef struct tsw_subsolver {
-    const tsw_model *model;
+    const tsw_packing *model;
     const tsw_allocator *allocator;
     tsw_method method;
     tsw_meter meter;
