@@ -146,10 +146,12 @@ def corpus(folder: str) -> dict[str, Rows]:
 
 
 def command(path: Path, *options: str) -> tuple[int, int, float]:
-    """The arena, the bound and the seconds of planning of `tenstow plan`."""
+    """The arena and the bound from `tenstow plan`, and the CPU seconds of its whole process."""
     arguments = [str(BUILD / "bin" / "tenstow"), "plan", "--json", str(path), *options]
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     result = json.loads(subprocess.run(arguments, capture_output=True, check=False).stdout)
-    return result["arena_bytes"], result["lower_bound_bytes"], result["plan_seconds"]
+    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return result["arena_bytes"], result["lower_bound_bytes"], seconds
 
 
 def mixed_problems(folder: str, kind: str, count: int) -> list[Path]:
@@ -249,7 +251,7 @@ def mixed() -> None:
 
 
 def exact() -> None:
-    """Seconds to fit 1048576. CP-SAT has the better of one worker and its portfolio of eight."""
+    """CPU seconds to fit 1048576. CP-SAT has the better of one worker and a portfolio of eight."""
     row("", "tenstow", "CP-SAT")
     totals = np.zeros(2)
     with tempfile.TemporaryDirectory() as folder:
