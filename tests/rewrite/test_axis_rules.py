@@ -70,7 +70,7 @@ def test_the_operator_cases_of_the_onnx_package(judge):
 
 def test_random_graphs(judge):
     held = 0
-    for seed in range(80):
+    for seed in range(60, 140):
         model, (channels, height, width) = tangle(seed)
         feeds = {"x": seeded(2 + seed % 3, channels, height + seed % 2, width)}
         try:

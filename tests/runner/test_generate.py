@@ -259,7 +259,7 @@ def test_the_caller_picks_cancels_and_resumes(tmp_path, style):
 
 
 def test_allocations_may_fail_anywhere(tmp_path):
-    model, prompt = decoder(layers=2), PROMPT[:3].tolist()
+    model, prompt = decoder(layers=1), PROMPT[:4].tolist()  # Long enough to need the proof.
     expected = PlainLoop(model).generate(prompt, 3)
     with StateTool(tmp_path, model, mode="generate") as tool:
         calls = tool("starve", prompt=prompt, count=3, budget=1 << 30)["calls"]

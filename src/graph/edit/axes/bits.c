@@ -3,9 +3,10 @@
 // Moving an element, integer arithmetic and a single IEEE operation cannot depend on where the
 // element lies. What can is the order of a sum, and the choice between vector and scalar code:
 //
-// - MLAS, the kernel library, has another kernel for a product of one row. With a weight that is
-//   not packed, it sums in runs of 128, and in longer runs once a thread has at most 64 columns.
-//   Threads share out the rows, or the columns if those are more.
+// - MLAS, the kernel library, has another kernel for a product of one row. It uses that for one
+//   column too, where it sums the last few rows in another order. With a weight that is not packed,
+//   it sums in runs of 128, and in longer runs once a thread has at most 64 columns. Threads share
+//   out the rows, or the columns if those are more.
 // - A plain convolution is such a product, whose columns are the pixels. The blocked one sums each
 //   output by itself, in one order.
 // - Eigen works in vectors of 16 bytes, with scalar code up to the first aligned address and after
@@ -91,6 +92,9 @@ static ir_bits of_product(const shaped_node *n, const ir_shape *y, int32_t axis)
         bits.least = 2;
     else if (flat)
         bits.least_by_shape = when_above(n, two, rows, two); // The stack joins the rows.
+    if (axis == axes.rows || flat)
+        bits.least_by_shape =
+            tsw_sym_add(s, bits.least_by_shape, when_above(n, two, columns, out_of_reach(n)));
     if (packed) return bits;
     // Few columns must not be shared out among threads, in the piece or in the whole.
     ir_sym matters = when_above(n, a->dims[axes.inner[0]], tsw_sym_number(s, SUM_RUN), SYM_ONE);

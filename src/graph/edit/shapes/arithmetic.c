@@ -85,8 +85,8 @@ static ir_sym on_integers(const shaped_node *n, ir_opcode code, ir_sym a, ir_sym
     }
 }
 
-// Exporters clear part of a mask by multiplying it with zero. The sign of that zero is not
-// followed.
+// Exporters clear part of a mask by multiplying it with zero. Formulas, which are read under
+// facts, do not follow the sign of that zero.
 static bool is_finite_mask(ir_symbols *s, ir_sym a) {
     int64_t bits[2];
     float x, y;
