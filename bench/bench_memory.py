@@ -88,7 +88,7 @@ def sizes(job: Job) -> Figures:
         names, pick = list(setups[PLAIN].inputs), random.Random(0).randint
         shapes = [
             [1, 3, pick(64, 640), pick(64, 640)]
-            if "images" in names
+            if "pixel_values" in names
             else [pick(1, 8), pick(8, 512)]
             for _ in range(REQUESTS)
         ]
@@ -145,7 +145,7 @@ SECTIONS = {
         Section(headline, "Loading and running", HEADLINE),
         Section(small, "Smaller inputs", SMALL),
         Section(large, f"An image of {LARGE_SIDE} x {LARGE_SIDE}, twice", ["dinov2"]),
-        Section(sizes, f"{REQUESTS} requests at random sizes", ["minilm", "resnet50"]),
+        Section(sizes, f"{REQUESTS} requests at random sizes", ["minilm", "detr"]),
         Section(decoders, f"A 1,024-token prompt and {NEW_TOKENS} new tokens", DECODERS),
         Section(loading, "Loading alone", HEADLINE, (2,)),
         Section(workers, f"{PROCESSES} worker processes", ["bert-128"], (1,)),

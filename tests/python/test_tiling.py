@@ -1,7 +1,10 @@
 """Tiling against plain ONNX Runtime. TENSTOW_TILING_SEEDS sets how many random graphs there are."""
 
+import json
 import os
+import platform
 import random
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,6 +16,8 @@ from support.runners import Plain, assert_identical, save_model, seeded
 
 SEEDS = int(os.environ.get("TENSTOW_TILING_SEEDS", "30"))
 MIB = 1 << 20
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is tiled")
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -152,3 +157,27 @@ def test_seeded_random_numbers_go_on_from_run_to_run(tmp_path):
     for rows in 2, 900:
         x = seeded(rows, 8)
         assert_identical(runner.run(None, {"x": x}), plain.run(x=x))
+
+
+@pytest.mark.parametrize("family", [random_graphs.convolutions, random_graphs.transformer])
+def test_the_bits_hold_on_an_older_processor(command, system_tool, tmp_path, family):
+    """Without AVX, ONNX Runtime has other kernels. The whole graph is the reference here."""
+    emulated = [system_tool("qemu-x86_64"), "-cpu", "Nehalem", command.path, "run", "--json"]
+    tiled = 0
+    for seed in range(1, 1 + max(SEEDS // 15, 2)):
+        path, inputs = family(tmp_path / f"{seed}.onnx", seed)
+        arguments = [path, f"--threads={1 + seed // 2 % 2}"]
+        for name, array in inputs(random.Random(seed)).items():
+            np.save(tmp_path / f"{name}.npy", array)
+            arguments.append(f"--input={name}={tmp_path / name}.npy")
+        results = []
+        for option in "--no-tiling", "--tile-bytes=2000":
+            folder = tmp_path / f"{seed}{option}"
+            folder.mkdir()
+            stats = json.loads(
+                subprocess.check_output([*emulated, *arguments, option, "--output-dir", folder])
+            )
+            results.append({file.name: file.read_bytes() for file in folder.iterdir()})
+        assert results[0] and results[0] == results[1], seed
+        tiled += stats["tiled_regions"] > 0
+    assert tiled
