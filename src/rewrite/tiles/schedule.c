@@ -155,7 +155,11 @@ static void choose_parts(scheduling *s, tile_grain grain) {
         int64_t left = wanted;
         for (uint32_t d = 0; d < region->dimension_count; d++) {
             const tile_limit *limit = limit_of(s, phase, d);
-            s->head.parts[d] = TSW_MAX(TSW_MIN(left, limit->extent / TSW_MAX(limit->least, 1)), 1);
+            // Eight parts of twelve heads would have two heads in some.
+            bool is_outer = d + 1 < region->dimension_count;
+            int64_t even =
+                is_outer ? divide_up(limit->extent, limit->extent / TSW_MAX(left, 1)) : left;
+            s->head.parts[d] = TSW_MAX(TSW_MIN(even, limit->extent / TSW_MAX(limit->least, 1)), 1);
             left = divide_up(left, s->head.parts[d]);
         }
         wanted = wanted * 7 / 8;

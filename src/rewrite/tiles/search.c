@@ -34,8 +34,8 @@ typedef struct tile_search {
 } tile_search;
 
 bool tsw_tiling_is_worth(uint64_t bytes, uint64_t other_bytes, tile_grain grain) {
-    // A few pieces are little beside what the process takes anyway.
-    double floor = 6.0 * (double)grain.piece_bytes;
+    // A few MiB are little beside what the process takes anyway.
+    double floor = 6.0 * (double)TSW_MIN(grain.piece_bytes, 1 << 20);
     return (double)bytes + floor < 0.87 * ((double)other_bytes + floor);
 }
 
