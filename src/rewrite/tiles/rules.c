@@ -119,12 +119,6 @@ static bool take_rule(tile_study *study, uint32_t node, uint32_t output, int32_t
     return !is_view || rule->axes[0] != TILE_UNCUT;
 }
 
-static bool is_nearest(const tsw_ir *ir, uint32_t node) {
-    const ir_attribute *mode = tsw_ir_attribute(ir, node, "mode");
-    return !mode || (mode->kind == IR_STRING && mode->count == strlen("nearest") &&
-                     !memcmp(mode->items, "nearest", mode->count));
-}
-
 tile_rule tsw_tile_rule(tile_study *study, uint32_t node, int32_t axis) {
     const tsw_op *op = &study->ir->ops.items[node];
     const ir_node *details = &study->ir->nodes.items[node];
@@ -135,10 +129,6 @@ tile_rule tsw_tile_rule(tile_study *study, uint32_t node, int32_t axis) {
         return none;
     for (uint32_t i = 0; i < details->attribute_count; i++)
         if (details->attributes[i].tensors.count) return none;
-    // With fewer axes than an image, ONNX Runtime interpolates along all of them.
-    if (details->op->rule == AXES_RESIZE && tsw_study_shape(study, op->outputs.ids[0])->rank < 4 &&
-        !is_nearest(study->ir, node))
-        return none;
     if (!take_rule(study, node, 0, axis, &rule)) return none;
     for (uint32_t i = 1; i < op->outputs.count; i++) {
         tile_rule other = none;
