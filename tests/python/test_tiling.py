@@ -37,6 +37,33 @@ def test_random_graphs_keep_their_bits(tmp_path, family, threads):
     assert tiled > 1.25 * SEEDS
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("width", [37, 40])
+@pytest.mark.parametrize(
+    "call",
+    ["Max(b, zero)", "Min(b, zero)", "ReduceMax(b, last)", "ReduceMin(b, last)", "Hardmax(b)"],
+)
+def test_a_maximum_keeps_the_same_zero_or_nan(tmp_path, call, width, threads):
+    text = f"""m (float[1, t, {width}] x, float[1, t, 1] mask) => (float[1, t, ?] y) {{
+        a = Neg(x)  b = Mul(a, mask)  c = {call}  y = Neg(c) }}"""
+    path = save_model(tmp_path / "m.onnx", text, zero=np.float32(0), last=np.array([-1]))
+    x, mask = seeded(1, 4003, width), (seeded(1, 4003, 1) > 0).astype(np.float32)
+    x[np.random.default_rng(0).random(x.shape) < 0.02] = np.nan
+    runner = tenstow.Runner(path, threads=threads, tile_bytes=2000)
+    assert_identical(
+        runner.run(None, {"x": x, "mask": mask}), Plain(path, threads).run(x=x, mask=mask)
+    )
+
+
+@pytest.mark.parametrize("length", [10_000, 30_000])
+def test_a_resize_is_cut_only_while_floats_hold_its_positions(tmp_path, length):
+    text = """m (float[1, 1, t] x) => (float[1, 1, ?] y) {
+        a = Resize(x, , scales)  b = Abs(a)  y = Conv<strides = [4]>(b, w) }"""
+    path = save_model(tmp_path / "m.onnx", text, scales=np.float32([1, 1, 300]), w=seeded(1, 1, 4))
+    stats = run_and_compare(tenstow.Runner(path, threads=1), path, 1, 1, length)
+    assert stats.tiled_regions
+
+
 @pytest.fixture(scope="module")
 def attention(tmp_path_factory):
     """Its weights are enough for the cache."""

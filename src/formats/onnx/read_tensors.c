@@ -35,6 +35,11 @@ static void add_tensor(tsw_ir *ir, uint32_t subgraph, uint32_t initialized, tsw_
     onnx_tensor parsed = tsw_onnx_parse_tensor(message);
     ir_tensor tensor = {parsed.spec.dtype, parsed.bytes, storage_of(ir, &parsed),
                         initialized,       subgraph,     .source = message};
+    tsw_value single = {.spec = parsed.spec, .data_bytes = parsed.bytes};
+    if (tensor.storage.place == IR_ENCODED && parsed.bytes <= sizeof(int64_t) &&
+        !tsw_onnx_decode_varints(message, &ir->region, &single))
+        ir->failed = true;
+    tensor.decoded = single.data;
     tsw_ir_define_tensor(ir, tensor, initialized != TSW_NO_ID);
 }
 

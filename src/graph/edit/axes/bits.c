@@ -10,12 +10,13 @@
 // - A plain convolution is such a product, whose columns are the pixels. The blocked one sums each
 //   output by itself, in one order.
 // - Eigen works in vectors of 16 bytes, with scalar code up to the first aligned address and after
-//   the last whole vector. Threads cut its ranges anywhere.
+//   the last whole vector. Threads cut its ranges anywhere. Even for a maximum the two differ, in
+//   which they keep of two zeros, or of a number and a NaN.
 // - MLAS's activations mask the last vector on x86-64. Elsewhere they end in scalar code, which a
 //   compiler may contract differently.
 #include "graph/edit/axes/rules.h"
 
-enum { VECTOR_ITEMS = 4, SUM_RUN = 128, MANY_PIXELS = 64 * SUM_RUN };
+enum { VECTOR_ITEMS = 4, SUM_RUN = 128, MANY_PIXELS = 64 * SUM_RUN, EXACT_POSITIONS = 1 << 22 };
 
 #if defined(__x86_64__)
 static const bool masks_last_vector = true;
@@ -51,7 +52,8 @@ static ir_bits of_vector_code(const shaped_node *n, const ir_shape *y, int32_t a
 }
 
 static ir_bits of_pointwise(const shaped_node *n, const ir_shape *y, int32_t axis) {
-    if (n->op->traits & TRAIT_EXACT) return always;
+    bool picks = n->op->code == OP_Max || n->op->code == OP_Min;
+    if (n->op->traits & TRAIT_EXACT && !picks) return always;
     switch (n->op->code) {
     case OP_Pow: // A scalar exponent of 2 or 3 has code of its own.
         return tsw_shapes_product(n->shapes, tsw_node_input(n, 1), 0, tsw_node_input(n, 1)->rank) ==
@@ -148,12 +150,12 @@ static ir_bits of_sums(const shaped_node *n, int32_t axis) {
 
 static ir_bits of_reduction(const shaped_node *n, int32_t axis) {
     const ir_shape *x = tsw_node_input(n, 0);
-    if (n->op->code == OP_ReduceMax || n->op->code == OP_ReduceMin) return always;
+    ir_opcode code = n->op->code;
     // The kernel is chosen by the extents, unless the axes that it folds are the last.
     int32_t kept = ~tsw_node_mixed_axes(n) & ((1 << x->rank) - 1);
-    if (kept & (kept + 1) || (n->op->code != OP_ReduceSum && n->op->code != OP_ReduceMean))
-        return never;
-    return of_sums(n, axis);
+    bool is_known = code == OP_ReduceSum || code == OP_ReduceMean || code == OP_ReduceMax ||
+                    code == OP_ReduceMin;
+    return kept & (kept + 1) || !is_known ? never : of_sums(n, axis);
 }
 
 // Between two pixels, the weights are exact only for a power of two.
@@ -162,12 +164,16 @@ static ir_bits of_resize(const shaped_node *n, const ir_shape *y, int32_t axis) 
     tsw_sym_is_number(n->symbols,
                       tsw_sym_divide(n->symbols, y->dims[axis], tsw_node_input(n, 0)->dims[axis]),
                       &scale);
-    if (tsw_node_says(n, "mode", "nearest", "nearest")) return always;
+    // Positions are worked out in floats, which hold their halves only so far.
+    ir_bits bits = always;
+    bits.least_by_shape =
+        when_above(n, y->dims[axis], tsw_sym_number(n->symbols, EXACT_POSITIONS), out_of_reach(n));
+    if (tsw_node_says(n, "mode", "nearest", "nearest")) return bits;
     // With fewer axes, or with these scaled, every axis is interpolated and has its edge cases.
     const ir_shape *x = tsw_node_input(n, 0);
     if (y->rank < 4 || y->dims[0] != x->dims[0] || y->dims[1] != x->dims[1]) return never;
     if (axis < 2) return always;
-    ir_bits bits = scale > 1 && !(scale & (scale - 1)) ? always : never;
+    if (scale < 2 || scale & (scale - 1)) return never;
     bits.least = (uint32_t)scale; // So that it reads two pixels, as the whole does.
     return bits;
 }
@@ -193,7 +199,7 @@ ir_bits tsw_axis_bits(const shaped_node *n, const ir_shape *y, int32_t axis) {
         return axis < 2 || (code != OP_AveragePool && code != OP_LpPool) ? always : never;
     case AXES_REDUCE: return of_reduction(n, axis);
     case AXES_RESIZE: return of_resize(n, y, axis);
-    case AXES_SOFTMAX: return from == TSW_F32 ? always : never;
+    case AXES_SOFTMAX: return from == TSW_F32 && code != OP_Hardmax ? always : never;
     case AXES_ALONG: return code == OP_TopK ? always : never;
     case AXES_EINSUM:
     case AXES_ATTENTION:
