@@ -33,7 +33,8 @@ class IOBinding:
         self._results: dict[str, Any] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
-        self._inputs[name] = arr_on_cpu
+        is_strided = isinstance(arr_on_cpu, np.ndarray) and not arr_on_cpu.flags.c_contiguous
+        self._inputs[name] = np.array(arr_on_cpu, order="C") if is_strided else arr_on_cpu
 
     def bind_input(
         self,
@@ -114,13 +115,17 @@ class IOBinding:
         except Error as cause:
             raise EngineError(*cause.args) from cause
         for (name, target), output in zip(self._targets.items(), outputs, strict=True):
-            self._results[name] = output if target is None else target
-            if target is None:
-                continue
-            room = as_array(target)
-            if (room.dtype, room.shape) != (output.dtype, output.shape):
+            # An OrtValue that has been handed out is filled again, as onnxruntime's is.
+            holder = self._results[name]
+            is_free = target is None and (holder is None or isinstance(holder, np.ndarray))
+            room = output if is_free else as_array(holder)
+            fits = (room.dtype, room.shape) == (output.dtype, output.shape)
+            if fits and not is_free:
+                room[...] = output
+            elif target is None:
+                self._results[name] = output
+            else:
                 raise EngineError(
                     f'output "{name}" is {output.dtype} {list(output.shape)}, but is bound as '
                     f"{room.dtype} {list(room.shape)}"
                 )
-            room[...] = output

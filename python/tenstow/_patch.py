@@ -95,6 +95,24 @@ def signature_of(source: Any) -> object:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def attributes_of(options: Any) -> dict[str, Any]:
+    members = vars(type(options)).items()
+    return {name: getattr(options, name) for name, it in members if isinstance(it, property)}
+
+
+@contextlib.contextmanager
+def as_they_were(options: Any, before: dict[str, Any]) -> Iterator[None]:
+    """A program may have changed its SessionOptions since, for another session."""
+    changed = {name: now for name, now in attributes_of(options).items() if now != before[name]}
+    for name in changed:
+        setattr(options, name, before[name])
+    try:
+        yield
+    finally:
+        for name, now in changed.items():
+            setattr(options, name, now)
+
+
 def open_runner(
     path_or_bytes: Any,
     sess_options: Any = None,
@@ -131,6 +149,7 @@ class Served:
         self.source = source if given is None else os.path.abspath(given)
         self.signature = signature_of(self.source)
         self.construct, self.arguments, self.keywords = construct, arguments[1:], keywords
+        self.attributes = attributes_of(self.runner._sess_options)
         users.add(self)
 
     def plain_twin(self, why: object) -> Any:
@@ -139,7 +158,8 @@ class Served:
                 f"{why}, and plain ONNX Runtime cannot take over, as {self.source!s} has changed"
             )
         twin = object.__new__(sys.modules["onnxruntime"].InferenceSession)
-        self.construct(twin, self.source, *self.arguments, **self.keywords)
+        with as_they_were(self.runner._sess_options, self.attributes):
+            self.construct(twin, self.source, *self.arguments, **self.keywords)
         return twin
 
     def give_way(self, session: Any, why: object, twin: Any = None) -> None:
@@ -167,11 +187,16 @@ def construct_session(original: Any, session: Any, *arguments: Any, **keywords: 
     warn(session._model_path or b"", why)
 
 
-def is_ours_alone(error: Error, feed: Any) -> bool:
+def is_ours_alone(runner: Runner, error: Error, names: Any, feed: Any) -> bool:
     """Whether onnxruntime might run what a Runner has refused."""
     if isinstance(error, UnsupportedError | LimitError) or not isinstance(feed, Mapping):
         return True
-    return any(type(value) is not np.ndarray or value.ndim > 8 for value in feed.values())
+    # It takes any shape for an input that is declared a scalar.
+    scalars = {spec.name for spec in (*runner._inputs, *runner._defaults) if spec.shape == ()}
+    return any(not isinstance(name, str) for name in names or ()) or any(
+        type(value) is not np.ndarray or value.ndim > (0 if name in scalars else 8)
+        for name, value in feed.items()
+    )
 
 
 def run(
@@ -183,7 +208,9 @@ def run(
     try:
         return served.runner.run(output_names, input_feed, run_options)
     except (Error, TypeError) as cause:
-        if isinstance(cause, Error) and not is_ours_alone(cause, input_feed):
+        if isinstance(cause, Error) and not is_ours_alone(
+            served.runner, cause, output_names, input_feed
+        ):
             raise
         why = str(cause)
     # If this fails too, the call was at fault, and the Runner stays.

@@ -129,6 +129,13 @@ class Runner(_core.Runner):
 
     enable_fallback = disable_fallback
 
+    def end_profiling(self) -> str:
+        """There is no profile, so no name of a file."""
+        return ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return 0
+
     def run_with_ort_values(
         self,
         output_names: Sequence[str] | None,

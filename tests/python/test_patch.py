@@ -127,6 +127,11 @@ def rounded_list(folder):
     return [save_model(folder / "m.onnx", text)], {"x": [1.5, 2.5]}
 
 
+def row_for_a_scalar(folder):
+    text = "m (float x) => (float[] y) { y = Neg(x) }"
+    return [save_model(folder / "m.onnx", text)], {"x": seeded(1)}
+
+
 @pytest.mark.parametrize(
     ("case", "why"),
     [
@@ -137,6 +142,7 @@ def rounded_list(folder):
         (float8, "float8"),
         (rank_nine, "rank"),
         (rounded_list, "do not fit"),
+        (row_for_a_scalar, "shape"),
     ],
 )
 def test_what_cannot_be_served_runs_with_one_warning(tmp_path, case, why):
@@ -163,11 +169,14 @@ def test_other_providers_are_left_alone_if_they_exist(path, monkeypatch):
 )
 def test_the_rest_of_the_interface_makes_a_session_plain(path, use, monkeypatch):
     monkeypatch.chdir(path.parent)
-    session = InferenceSession(path.name)
+    options = onnxruntime.SessionOptions()
+    session = InferenceSession(path.name, options)
+    options.optimized_model_filepath = later = str(path.parent / "for another.onnx")
     binding = onnxruntime.IOBinding(session)
     monkeypatch.chdir("/")
     with pytest.warns(tenstow.FallbackWarning, match="the program"):
         assert use(session)
+    assert options.optimized_model_filepath == later and not os.path.exists(later)
     binding.bind_cpu_input("x", FEED["x"])
     binding.bind_output("y")
     session.run_with_iobinding(binding)
@@ -179,7 +188,8 @@ def test_a_changed_file_never_takes_over(path):
     before = session.run(None, FEED)
     save_model(path, TANH.replace("Tanh", "Sigmoid"))
     with pytest.raises(tenstow.UnsupportedError, match="has changed"):
-        session.end_profiling()
+        session.get_input_memory_infos()
+    assert session.end_profiling() == ""
     assert_identical(session.run(None, FEED), before)
 
 
@@ -199,11 +209,14 @@ def test_a_warning_never_stops_the_program(tmp_path, capsys):
 
 
 PROGRAM = """
-import os, sys, onnxruntime, numpy, tenstow
+import atexit, os, pickle, sys, onnxruntime, tenstow
 import beside
 onnxruntime.set_seed(1)
 served = [bool(tenstow.runner_of(onnxruntime.InferenceSession(path))) for path in sys.argv[1:]]
-print(__name__, os.path.basename(sys.argv[0]), served)
+def report():
+    pickle.dumps(report)
+    print(__name__, os.path.basename(sys.argv[0]), served)
+atexit.register(report)
 """
 
 

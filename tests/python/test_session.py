@@ -123,15 +123,18 @@ def bound_runs(session):
     binding.bind_output("y", "cpu", 0, onnx.TensorProto.FLOAT, y.shape, y.ctypes.data)
     session.run_with_iobinding(binding)
     results = [*binding.copy_outputs_to_cpu(), y.copy()]
+    kept = binding.get_outputs()
     x *= 2
     session.run_with_iobinding(binding)
-    results += [value.numpy().copy() for value in binding.get_outputs()]
+    results += [value.numpy().copy() for value in (*kept, *binding.get_outputs())]
     assert len(binding.get_outputs_as_ortvaluevector()) == 2
 
     binding.clear_binding_outputs()
     target = onnxruntime.OrtValue.ortvalue_from_shape_and_type([3, 8], np.float32)
     binding.bind_ortvalue_output("both", target)
-    binding.bind_cpu_input("x", -x)
+    strided = np.asfortranarray(-x)
+    binding.bind_cpu_input("x", strided)
+    strided *= 3
     session.run_with_iobinding(binding)
     results.append(target.numpy().copy())
     binding.bind_cpu_input("x", seeded(2, 4))

@@ -228,3 +228,10 @@ def test_time_is_linear_for_hostile_expressions(judge, step):
         return judge.ask(parse(text), [[9, 9]])["seconds"][0]
 
     assert seconds(50_000) < 30 * seconds(5_000)
+
+
+def test_a_filling_that_is_stored_as_a_varint(judge):
+    model = parse("""m (float[n] x) => (int64[1] y) {
+        s = Shape(x) r = Shape(s) y = ConstantOfShape<value = int64[1] {-7}>(r)
+    }""")
+    assert judge.ask(model, [[5]])["values"]["y"]["contents"] == [-7]
