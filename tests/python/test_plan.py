@@ -230,3 +230,15 @@ def test_the_registry():
         with pytest.raises(ValueError, match=message):
             mistake()
     assert len(registry) == 6
+
+
+def test_one_odd_gap_among_a_few_large_buffers_is_no_cliff():
+    lower, upper = [3, 15, 0, 14, 0, 15, 0, 8, 15, 0], [8, 16, 3, 15, 14, 16, 14, 16, 16, 0]
+    size = [1024 * kib for kib in (199, 96, 199, 65, 23, 4, 42, 199, 1, 65)]
+    shape = {
+        "alignment": [2, 1, 1, 1, 2, 4, 8, 8, 1, 1],
+        "parents": {8: (9, 61440), 3: (9, 0)},
+        "pinned": {2: 103424},
+    }
+    with_gap = tenstow.plan(lower, upper, size, gaps={6: [(10, 13, 9099, 12841)]}, **shape)
+    assert with_gap.arena_bytes <= tenstow.plan(lower, upper, size, **shape).arena_bytes

@@ -42,14 +42,17 @@ static uint64_t distant_effort(const tsw_packing *model, const tsw_incumbent *in
     return most / 10 * TSW_MIN(per_mille - tolerated, 10);
 }
 
+static bool has_few_shapes(const tsw_packing *model) {
+    return model->shaped && model->piece_count <= DISJUNCTIVE_PIECES;
+}
+
 static uint32_t choose_methods(const tsw_packing *model, const tsw_plan_options *options,
                                uint64_t arena, tsw_method *methods) {
     uint32_t count = 0;
     // The exact search adds a floor to the padded sizes of a section, within 64 bits.
     bool exact = arena <= TSW_MOST_BYTES - model->grain;
     if (exact) methods[count++] = TSW_AT_GOAL;
-    if (model->shaped && model->piece_count <= DISJUNCTIVE_PIECES)
-        methods[count++] = TSW_DISJUNCTIVE;
+    if (has_few_shapes(model)) methods[count++] = TSW_DISJUNCTIVE;
     if (model->constrained && model->piece_count <= EJECTION_PIECES)
         methods[count++] = TSW_EJECTION;
     if (!exact) return count;
@@ -97,9 +100,11 @@ static uint32_t share_of(const tsw_subsolver *subsolver) {
 static bool deal(tsw_subsolver *subsolvers, uint32_t count, uint64_t round, uint64_t spent,
                  uint64_t effort, bool evenly) {
     const tsw_incumbent *shared = subsolvers->shared;
-    // The goal is often within easy reach, and then the way down to it is wasted work.
+    // The goal is often within easy reach, and then the way down to it is wasted work. But one
+    // descent among a few odd shapes can take every step that it is given.
     bool head_start = spent < TSW_MIN(6 * subsolvers->model->spanned, TSW_FULL_EFFORT) &&
-                      !subsolvers->finished && subsolvers->method == TSW_AT_GOAL;
+                      !subsolvers->finished && subsolvers->method == TSW_AT_GOAL &&
+                      !has_few_shapes(subsolvers->model);
     uint32_t active = 0;
     for (tsw_subsolver *at = subsolvers; at < subsolvers + count; at++) {
         at->waiting = at->finished || (head_start && at > subsolvers);
