@@ -6,6 +6,7 @@ cdef flag keep_fitting(void *watch, uint64_t arena_bytes, uint32_t percent_done)
 cdef class Fitting:
     """Run once. It has a result after that succeeds or raises NoFitError."""
 
+    cdef readonly uint64_t budget_bytes
     cdef bytes original
     cdef tsw_tflite *model
     cdef tsw_fit *fit
@@ -31,7 +32,7 @@ cdef class Fitting:
                                &options.target, &options.kernels, &error), &error)
         options.fast_budget_bytes = c_size("fast_budget", fast_budget)
         options.quantized_io, options.no_loops = quantized_io, not loops
-        options.budget_bytes = c_size("budget", budget)
+        options.budget_bytes = self.budget_bytes = c_size("budget", budget)
         options.max_extra_macs_percent = max_extra_macs or TSW_FIT_NO_EXTRA_MACS
         options.effort_percent = c_count("effort", effort)
         options.progress, options.progress_context = keep_fitting, <void *>watch

@@ -163,6 +163,7 @@ def verify_file(path: Path, capacity: Size | None, alignment: Size | None = None
 def save_file(path: Path, data: bytes) -> None: ...
 @final
 class Fitting:
+    budget_bytes: int
     def run(
         self,
         model: Path | bytes,

@@ -86,6 +86,7 @@ def fit(
         )
     except NoFitError as error:
         error.best = best = Fit(fitting, source)
-        error.needed_bytes = best.after.estimate_bytes if budget else best.fast_arena_bytes
+        whole = best.after.estimate_bytes
+        error.needed_bytes = whole if 0 < fitting.budget_bytes < whole else best.fast_arena_bytes
         raise
     return Fit(fitting, source)

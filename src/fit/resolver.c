@@ -19,7 +19,7 @@ enum {
 
 static const struct {
     const char *method;
-    uint32_t types; // Of its data, which is its first input.
+    uint32_t types; // Of its data, which is mostly its first input.
 } builtins[TFL_OPERATOR_COUNT] = {
     [TFL_ABS] = {"Abs", F | B | H},
     [TFL_ADD] = {"Add", F | B | H | W},
@@ -46,7 +46,7 @@ static const struct {
     [TFL_DYNAMIC_UPDATE_SLICE] = {"DynamicUpdateSlice", F | B | H | W},
     [TFL_ELU] = {"Elu", F | B},
     [TFL_EMBEDDING_LOOKUP] = {"EmbeddingLookup", ANY},
-    [TFL_EQUAL] = {"Equal", F | B | H | W | L | T},
+    [TFL_EQUAL] = {"Equal", F | B | W | L | T},
     [TFL_EXP] = {"Exp", F},
     [TFL_EXPAND_DIMS] = {"ExpandDims", F | B | H},
     [TFL_FILL] = {"Fill", ANY},
@@ -56,15 +56,15 @@ static const struct {
     [TFL_FULLY_CONNECTED] = {"FullyConnected", F | B | H},
     [TFL_GATHER] = {"Gather", F | B},
     [TFL_GATHER_ND] = {"GatherNd", F | B},
-    [TFL_GREATER] = {"Greater", F | B | H | W | L | T},
-    [TFL_GREATER_EQUAL] = {"GreaterEqual", F | B | H | W | L | T},
+    [TFL_GREATER] = {"Greater", F | B | H | W | L},
+    [TFL_GREATER_EQUAL] = {"GreaterEqual", F | B | W | L},
     [TFL_HARD_SWISH] = {"HardSwish", F | B},
     [TFL_IF] = {"If", ANY},
     [TFL_L2_NORMALIZATION] = {"L2Normalization", F | B},
     [TFL_L2_POOL_2D] = {"L2Pool2D", F},
     [TFL_LEAKY_RELU] = {"LeakyRelu", F | B | H},
-    [TFL_LESS] = {"Less", F | B | H | W | L | T},
-    [TFL_LESS_EQUAL] = {"LessEqual", F | B | H | W | L | T},
+    [TFL_LESS] = {"Less", F | B | W | L},
+    [TFL_LESS_EQUAL] = {"LessEqual", F | B | W | L},
     [TFL_LOG] = {"Log", F},
     [TFL_LOGICAL_AND] = {"LogicalAnd", ANY},
     [TFL_LOGICAL_NOT] = {"LogicalNot", ANY},
@@ -78,7 +78,7 @@ static const struct {
     [TFL_MIRROR_PAD] = {"MirrorPad", F | B},
     [TFL_MUL] = {"Mul", F | B | H | W},
     [TFL_NEG] = {"Neg", F},
-    [TFL_NOT_EQUAL] = {"NotEqual", F | B | H | W | L | T},
+    [TFL_NOT_EQUAL] = {"NotEqual", F | B | W | L | T},
     [TFL_PACK] = {"Pack", F | B | H | W | L},
     [TFL_PAD] = {"Pad", F | B | H | W},
     [TFL_PADV2] = {"PadV2", F | B | H | W},
@@ -93,10 +93,10 @@ static const struct {
     [TFL_RESHAPE] = {"Reshape", ANY},
     [TFL_RESIZE_BILINEAR] = {"ResizeBilinear", F | B},
     [TFL_RESIZE_NEAREST_NEIGHBOR] = {"ResizeNearestNeighbor", F | B | H},
-    [TFL_REVERSE_V2] = {"ReverseV2", ANY},
+    [TFL_REVERSE_V2] = {"ReverseV2", ANY & ~(1 << TSW_F16)},
     [TFL_ROUND] = {"Round", F},
     [TFL_RSQRT] = {"Rsqrt", F | B | H},
-    [TFL_SELECT_V2] = {"SelectV2", ANY},
+    [TFL_SELECT_V2] = {"SelectV2", F | B | H},
     [TFL_SHAPE] = {"Shape", ANY},
     [TFL_SIN] = {"Sin", F},
     [TFL_SLICE] = {"Slice", F | B | H | W | T},
@@ -168,7 +168,8 @@ static tsw_status check_op(const tsw_tflite *model, uint32_t id, tsw_error *erro
     if (code == TFL_CUSTOM) return TSW_OK;
     if (!tsw_resolver_method(model, id))
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "has no %s", op->type);
-    tsw_dtype data = type_of(model, op->inputs, code == TFL_TRANSPOSE_CONV ? 2 : 0);
+    uint32_t place = code == TFL_TRANSPOSE_CONV || code == TFL_SELECT_V2 ? 2 : 0;
+    tsw_dtype data = type_of(model, op->inputs, place);
     tsw_dtype filter = type_of(model, op->inputs, 1), result = type_of(model, op->outputs, 0);
     if (!(builtins[code].types >> data & 1))
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "has no %s of %s", op->type,

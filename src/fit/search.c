@@ -130,7 +130,9 @@ static uint64_t bytes_of(const search *s, const candidate *c, uint64_t planned_b
     tsw_micro_arenas two = tsw_ledger_arenas(&c->ledger, planned_bytes);
     uint64_t above = budget ? whole - TSW_MIN(whole, budget) : 0;
     if (fast_budget) above += two.fast_bytes - TSW_MIN(two.fast_bytes, fast_budget);
-    if (s->saving_work || (budget && fast_budget)) return budget + fast_budget + 3 * above;
+    if (s->saving_work) return budget + fast_budget + 3 * above;
+    // With both budgets, one that has room to spare must not drown the other.
+    if (budget) return whole + 3 * (two.fast_bytes - TSW_MIN(two.fast_bytes, fast_budget));
     return two.fast_bytes + two.slow_bytes / SLOW_BYTES_PER_FAST;
 }
 

@@ -174,6 +174,10 @@ BUILDERS = {
         name: lambda net, x, name=name: net.op(name, [x, x], net.tensor(x.shape, x))
         for name in ["ADD", "MAXIMUM", "MUL", "SQUARED_DIFFERENCE", "SUB"]
     },
+    **{
+        name: lambda net, x, name=name: net.op(name, [x, x], net.tensor(x.shape, dtype="bool"))
+        for name in ["EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL"]
+    },
     "CAST": lambda net, x: net.op("CAST", [x], net.tensor(x.shape, dtype="float32")),
     "CONCATENATION": lambda net, x: net.concat([x, x]),
     "MAX_POOL_2D": lambda net, x: net.pool(x, 2, 2),

@@ -47,9 +47,14 @@ def test_the_options_for_firmware_are_the_commands(path, tmp_path, command):
     assert fit.quantized_inputs == [(0, "0/0", "int8", pytest.approx(x.scale), x.zero_point)]
     for name in "fast_arena_bytes", "slow_arena_bytes", "extra_copied_bytes", "loops", "warning":
         assert getattr(fit, name) == expected[name]
-    with pytest.raises(tenstow.NoFitError, match="fast arena") as refusal:
-        tenstow.fit(path, fast_budget=1, effort=5)
-    assert refusal.value.needed_bytes == refusal.value.best.fast_arena_bytes
+    for budget in None, "1GiB":
+        with pytest.raises(tenstow.NoFitError, match="fast arena") as refusal:
+            tenstow.fit(path, budget=budget, fast_budget=1, effort=5)
+        assert refusal.value.needed_bytes == refusal.value.best.fast_arena_bytes
+    least = tenstow.fit(path, effort=5).after.estimate_bytes
+    assert (
+        tenstow.fit(path, budget=least, fast_budget="1GiB", effort=5).after.estimate_bytes <= least
+    )
 
 
 def test_a_budget_that_is_too_small_names_one_that_is_not(path):
