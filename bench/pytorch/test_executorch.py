@@ -17,23 +17,8 @@ import tenstow.executorch
 SHAPE = (2, 5, 259)  # Its rows take the vectorised paths, and leave a tail.
 WEIGHTS = torch.linspace(0.5, 2, 259)
 ROWS = torch.linspace(0.5, 2, 5)
-SAME_NAME = [
-    "abs",
-    "cos",
-    "erf",
-    "exp",
-    "log",
-    "neg",
-    "reciprocal",
-    "relu",
-    "rsqrt",
-    "sigmoid",
-    "sin",
-    "sqrt",
-    "tanh",
-]
+# Any other operator that runs in place is the function of its name.
 OPERATORS: dict[str, Callable[[Tensor], Tensor]] = {
-    **{name: getattr(torch, name) for name in SAME_NAME},
     "add": lambda x: WEIGHTS + x + x.shape[0],
     "sub": lambda x: torch.sub(WEIGHTS, x, alpha=2) - WEIGHTS,
     "mul": lambda x: x * x * ROWS[:, None],
@@ -74,13 +59,10 @@ def edge_of(function: Any, example: list[Tensor], **options: Any) -> EdgeProgram
     return to_edge(torch.export.export(module.eval(), tuple(example), **options))
 
 
-def test_every_operator_that_runs_in_place_is_tried() -> None:
-    assert set(OPERATORS) == tenstow.executorch._IN_PLACE | {"copies"}
-
-
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", sorted({*tenstow.executorch._IN_PLACE, *OPERATORS}))
 def test_an_operator_runs_in_place(name: str) -> None:
-    _, ours = programs.compare(edge_of(OPERATORS[name], feeds()[0]), feeds())
+    function = OPERATORS.get(name) or getattr(torch, name)
+    _, ours = programs.compare(edge_of(function, feeds()[0]), feeds())
     assert ours.arena_bytes < 1.5 * feeds()[0][0].nbytes
 
 
