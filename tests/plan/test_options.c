@@ -84,6 +84,24 @@ TEST(a_capacity_below_the_bound_gives_the_minimised_plan) {
     tsw_plan_destroy(plan);
 }
 
+TEST(a_circle_of_precedences_does_not_stall_a_small_problem) {
+    tsw_gap gap = {10, 13, 9099, 12841};
+    tsw_buffer few[] = {
+        {BUFFER(3, 8, 203776), .alignment = 2},
+        {BUFFER(15, 16, 98304)},
+        {BUFFER(0, 3, 203776), PINNED(103424)},
+        {BUFFER(14, 15, 66560), INSIDE(9, 0)},
+        {BUFFER(0, 14, 23552), .alignment = 2},
+        {BUFFER(15, 16, 4096), .alignment = 4},
+        {BUFFER(0, 14, 43008), .alignment = 8, .gap_count = 1},
+        {BUFFER(8, 16, 203776), .alignment = 8},
+        {BUFFER(15, 16, 1024), INSIDE(9, 61440)},
+        {BUFFER(0, 0, 66560)},
+    };
+    tsw_problem problem = {PROBLEM(few), .gaps = &gap, .gap_count = 1};
+    assert_int_equal(arena_of(&problem, (tsw_plan_options){0}), 307200);
+}
+
 static bool note_steps(void *steps, const tsw_plan_progress *progress) {
     *(uint64_t *)steps = progress->steps;
     return progress->steps < 30000000;
@@ -177,6 +195,7 @@ int main(void) {
         cmocka_unit_test(first_fit_takes_the_lowest_free_offset_in_large_problems),
         cmocka_unit_test(the_search_reaches_bounds_that_the_heuristics_miss),
         cmocka_unit_test(a_capacity_below_the_bound_gives_the_minimised_plan),
+        cmocka_unit_test(a_circle_of_precedences_does_not_stall_a_small_problem),
         cmocka_unit_test(the_default_effort_goes_on_only_while_far_from_the_bound),
         cmocka_unit_test(a_misfit_names_the_step_and_the_buffers_alive),
         cmocka_unit_test(bad_options_are_refused),

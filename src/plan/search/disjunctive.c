@@ -4,28 +4,34 @@
 
 // The lowest offset for the upper item of a precedence.
 static uint64_t offset_above(const tsw_packing *model, const uint64_t *offsets,
-                             const tsw_precedence *r, int upper) {
+                             const tsw_precedence *r, int upper, bool aligned) {
     uint64_t floor = offsets[r->items[!upper]] + model->pieces[r->pieces[!upper]].end;
     uint64_t begin = model->pieces[r->pieces[upper]].begin;
-    return tsw_item_lift(&model->items[r->items[upper]], floor - TSW_MIN(floor, begin));
+    floor -= TSW_MIN(floor, begin);
+    return aligned ? tsw_item_lift(&model->items[r->items[upper]], floor) : floor;
 }
 
-// Precedences that form a circle keep lifting their items, until one passes the target.
+// Lifts the items until every precedence holds. A circle of them that cannot hold would climb to
+// the target a few bytes a lap, so alignments are left out at first: without them, a lift after as
+// many passes as there are items proves such a circle.
 static tsw_outcome settle(const tsw_disjunctive *u, const tsw_packing *model, uint64_t target,
                           tsw_meter *meter, uint64_t *offsets) {
-    for (uint32_t i = 0; i < model->item_count; i++) offsets[i] = model->items[i].least;
-    for (bool moved = true; moved;) {
-        moved = false;
-        for (size_t i = 0; i < u->precedences.count; i++) {
-            const tsw_precedence *r = &u->precedences.items[i];
-            uint64_t offset = offset_above(model, offsets, r, !r->reversed);
-            uint32_t upper = r->items[!r->reversed];
-            if (offset <= offsets[upper]) continue;
-            if (offset + model->items[upper].size > target) return TSW_EXHAUSTED;
-            offsets[upper] = offset;
-            moved = true;
+    for (int aligned = 0; aligned < 2; aligned++) {
+        for (uint32_t i = 0; i < model->item_count; i++) offsets[i] = model->items[i].least;
+        for (uint32_t pass = 0, moved = 1; moved; pass++) {
+            if (!aligned && pass > model->item_count) return TSW_EXHAUSTED;
+            moved = 0;
+            for (size_t i = 0; i < u->precedences.count; i++) {
+                const tsw_precedence *r = &u->precedences.items[i];
+                uint64_t offset = offset_above(model, offsets, r, !r->reversed, aligned);
+                uint32_t upper = r->items[!r->reversed];
+                if (offset <= offsets[upper]) continue;
+                if (offset + model->items[upper].size > target) return TSW_EXHAUSTED;
+                offsets[upper] = offset;
+                moved = 1;
+            }
+            if (!tsw_meter_spend(meter, 8 + 4 * u->precedences.count)) return TSW_PAUSED;
         }
-        if (!tsw_meter_spend(meter, 8 + 4 * u->precedences.count)) return TSW_PAUSED;
     }
     return TSW_FOUND;
 }
@@ -45,8 +51,8 @@ static bool find_overlap(const tsw_packing *model, const uint64_t *offsets, tsw_
                 offsets[j] + b->begin >= offsets[i] + a->end)
                 continue;
             tsw_precedence r = {{i, j}, {p, q}, false};
-            uint64_t j_on_top = offset_above(model, offsets, &r, 1) + items[j].size;
-            uint64_t i_on_top = offset_above(model, offsets, &r, 0) + items[i].size;
+            uint64_t j_on_top = offset_above(model, offsets, &r, 1, true) + items[j].size;
+            uint64_t i_on_top = offset_above(model, offsets, &r, 0, true) + items[i].size;
             if (TSW_MIN(i_on_top, j_on_top) <= worst) continue;
             worst = TSW_MIN(i_on_top, j_on_top);
             *out = j_on_top <= i_on_top ? r : (tsw_precedence){{j, i}, {q, p}, false};
