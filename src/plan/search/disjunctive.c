@@ -14,15 +14,15 @@ static uint64_t offset_above(const tsw_packing *model, const uint64_t *offsets,
 // Lifts the items until every precedence holds. A circle of them that cannot hold would climb to
 // the target a few bytes a lap, so alignments are left out at first: without them, a lift after as
 // many passes as there are items proves such a circle.
-static tsw_outcome settle(const tsw_disjunctive *u, const tsw_packing *model, uint64_t target,
-                          tsw_meter *meter, uint64_t *offsets) {
+static tsw_outcome settle(const tsw_disjunctive *disjunctive, const tsw_packing *model,
+                          uint64_t target, tsw_meter *meter, uint64_t *offsets) {
     for (int aligned = 0; aligned < 2; aligned++) {
         for (uint32_t i = 0; i < model->item_count; i++) offsets[i] = model->items[i].least;
         for (uint32_t pass = 0, moved = 1; moved; pass++) {
             if (!aligned && pass > model->item_count) return TSW_EXHAUSTED;
             moved = 0;
-            for (size_t i = 0; i < u->precedences.count; i++) {
-                const tsw_precedence *r = &u->precedences.items[i];
+            for (size_t i = 0; i < disjunctive->precedences.count; i++) {
+                const tsw_precedence *r = &disjunctive->precedences.items[i];
                 uint64_t offset = offset_above(model, offsets, r, !r->reversed, aligned);
                 uint32_t upper = r->items[!r->reversed];
                 if (offset <= offsets[upper]) continue;
@@ -30,7 +30,7 @@ static tsw_outcome settle(const tsw_disjunctive *u, const tsw_packing *model, ui
                 offsets[upper] = offset;
                 moved = 1;
             }
-            if (!tsw_meter_spend(meter, 8 + 4 * u->precedences.count)) return TSW_PAUSED;
+            if (!tsw_meter_spend(meter, 8 + 4 * disjunctive->precedences.count)) return TSW_PAUSED;
         }
     }
     return TSW_FOUND;
@@ -61,20 +61,22 @@ static bool find_overlap(const tsw_packing *model, const uint64_t *offsets, tsw_
     return worst;
 }
 
-tsw_outcome tsw_disjunctive_step(tsw_disjunctive *u, const tsw_packing *model, uint64_t target,
-                                 const tsw_allocator *allocator, tsw_meter *meter,
+tsw_outcome tsw_disjunctive_step(tsw_disjunctive *disjunctive, const tsw_packing *model,
+                                 uint64_t target, const tsw_allocator *allocator, tsw_meter *meter,
                                  uint64_t *offsets) {
-    tsw_outcome outcome = settle(u, model, target, meter, offsets);
+    tsw_outcome outcome = settle(disjunctive, model, target, meter, offsets);
     if (outcome == TSW_FOUND) {
         tsw_precedence precedence;
         meter->steps += (uint64_t)model->piece_count * model->piece_count / 2;
         if (!find_overlap(model, offsets, &precedence)) return TSW_FOUND;
-        return TSW_PUSH(allocator, u->precedences, precedence) ? TSW_PAUSED : TSW_OUT_OF_MEMORY;
+        return TSW_PUSH(allocator, disjunctive->precedences, precedence) ? TSW_PAUSED
+                                                                         : TSW_OUT_OF_MEMORY;
     }
     if (outcome == TSW_PAUSED) return TSW_PAUSED;
-    while (u->precedences.count && u->precedences.items[u->precedences.count - 1].reversed)
-        u->precedences.count--;
-    if (!u->precedences.count) return TSW_EXHAUSTED;
-    u->precedences.items[u->precedences.count - 1].reversed = true;
+    while (disjunctive->precedences.count &&
+           disjunctive->precedences.items[disjunctive->precedences.count - 1].reversed)
+        disjunctive->precedences.count--;
+    if (!disjunctive->precedences.count) return TSW_EXHAUSTED;
+    disjunctive->precedences.items[disjunctive->precedences.count - 1].reversed = true;
     return TSW_PAUSED;
 }
