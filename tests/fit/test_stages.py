@@ -87,7 +87,7 @@ def test_time_may_be_either_axis(fit, corpus, name):
     assert check_model(fit, original, 50) >= 2
 
 
-@pytest.mark.parametrize(("seed", "dtype"), enumerate(["int8", "float32", "int16"] * 4))
+@pytest.mark.parametrize(("seed", "dtype"), [*enumerate(["int8", "float32", "int16"] * 4)])
 def test_one_dimensional_models_tile_through_their_reshapes(fit, seed, dtype):
     """Converters put time in the columns for a convolution, and in the rows for pooling."""
     rng, net = random.Random(seed), Net(dtype, seed)
@@ -158,7 +158,7 @@ def choose(net, count, a, b):
 
 
 @pytest.mark.parametrize(
-    ("body", "turns"), itertools.product([swap, late_read, twice, keep, nested, choose], [0, 3])
+    ("body", "turns"), [*itertools.product([swap, late_read, twice, keep, nested, choose], [0, 3])]
 )
 def test_sharing_with_a_body_changes_no_result(fit, body, turns):
     net = Net("float32")

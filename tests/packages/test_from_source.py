@@ -134,7 +134,8 @@ def test_the_wheel_from_the_sdist(repository, tmp_path):
     for place in sys.prefix, os.path.realpath(sys.prefix), str(tmp_path.parent):
         assert [name for name, data in files.items() if f"{place}/".encode() in data] == []
     needed = set(re.findall(r"Shared library: \[(\S+?)\.so", run("readelf", "-d", extension)))
-    assert needed - {"libc", "libm", "libdl", "libpthread"} == {"libjansson-tenstow"}
+    glibc = {"libc", "libm", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
+    assert needed - glibc == {"libjansson-tenstow"}
     assert run("nm", "-Dj", "--defined-only", extension).split() == ["PyInit__core"]
     install_and_check(tmp_path, wheel)
 

@@ -9,7 +9,7 @@
 #define MODEL_LAYOUT "4ooooooooo"
 #define SUBGRAPH_LAYOUT "ooooo4"
 
-tsw_fb_table tfl_copy_table(tfl_writer *w, uint32_t table, const char *layout) {
+tsw_fb_table tsw_tflite_copy_table(tfl_writer *w, uint32_t table, const char *layout) {
     uint32_t count = tsw_fb_field_count(&w->old, table);
     for (uint32_t i = (uint32_t)strlen(layout); i < count; i++)
         w->too_new |= tsw_fb_field(&w->old, table, i) != 0;
@@ -52,7 +52,7 @@ static void number_main(tfl_writer *w) {
     }
 }
 
-uint32_t tfl_put_longer(tfl_writer *w, uint32_t slot, tsw_fb_vector old, uint32_t added) {
+uint32_t tsw_tflite_put_longer(tfl_writer *w, uint32_t slot, tsw_fb_vector old, uint32_t added) {
     uint32_t at = tsw_fb_put_vector(&w->out, slot, old.count + added, 4);
     for (uint32_t i = 0; i < old.count; i++)
         tsw_fb_link_old(&w->out, at + 4 * i, tsw_fb_table_at(&w->old, old, i));
@@ -67,10 +67,11 @@ static void put_subgraph(tfl_writer *w, uint32_t slot, tsw_fb_table *table,
     tsw_fb_put_table(&w->out, slot, table);
     uint32_t count = (uint32_t)w->tensors.count - first;
     uint32_t at = tsw_fb_put_vector(&w->out, table->slots[TFL_SUBGRAPH_TENSORS], count, 4);
-    for (uint32_t i = 0; i < count; i++) tfl_put_tensor(w, at + 4 * i, w->tensors.items[first + i]);
+    for (uint32_t i = 0; i < count; i++)
+        tsw_tflite_put_tensor(w, at + 4 * i, w->tensors.items[first + i]);
     at = tsw_fb_put_vector(&w->out, table->slots[TFL_SUBGRAPH_OPERATORS], subgraph->op_count, 4);
     for (uint32_t i = 0; i < subgraph->op_count; i++)
-        tfl_put_op(w, at + 4 * i, subgraph->first_op + i);
+        tsw_tflite_put_op(w, at + 4 * i, subgraph->first_op + i);
 }
 
 static void put_new_subgraph(tfl_writer *w, uint32_t slot, const tsw_subgraph *subgraph) {
@@ -82,8 +83,8 @@ static void put_new_subgraph(tfl_writer *w, uint32_t slot, const tsw_subgraph *s
     tsw_fb_set(&table, TFL_SUBGRAPH_INPUTS, 0);
     tsw_fb_set(&table, TFL_SUBGRAPH_OUTPUTS, 0);
     put_subgraph(w, slot, &table, subgraph, first);
-    tfl_put_ids(w, table.slots[TFL_SUBGRAPH_INPUTS], subgraph->inputs);
-    tfl_put_ids(w, table.slots[TFL_SUBGRAPH_OUTPUTS], subgraph->outputs);
+    tsw_tflite_put_ids(w, table.slots[TFL_SUBGRAPH_INPUTS], subgraph->inputs);
+    tsw_tflite_put_ids(w, table.slots[TFL_SUBGRAPH_OUTPUTS], subgraph->outputs);
 }
 
 static void put_subgraphs(tfl_writer *w, uint32_t slot) {
@@ -92,7 +93,7 @@ static void put_subgraphs(tfl_writer *w, uint32_t slot) {
     uint32_t at = tsw_fb_put_vector(&w->out, slot, graph->subgraph_count, 4);
     mark_used(w, &graph->subgraphs[0]);
     number_main(w);
-    tsw_fb_table main = tfl_copy_table(w, tsw_fb_table_at(&w->old, old, 0), SUBGRAPH_LAYOUT);
+    tsw_fb_table main = tsw_tflite_copy_table(w, tsw_fb_table_at(&w->old, old, 0), SUBGRAPH_LAYOUT);
     put_subgraph(w, at, &main, &graph->subgraphs[0], 0);
     for (uint32_t i = 1; i < old.count; i++)
         tsw_fb_link_old(&w->out, at + 4 * i, tsw_fb_table_at(&w->old, old, i));
@@ -121,10 +122,10 @@ static void put_plan(tfl_writer *w, uint32_t slot) {
 // The new buffers: the constants, then an empty one for the mark of a fitted model, and the plan.
 static void put_buffers(tfl_writer *w, uint32_t slot, tsw_fb_vector old, uint32_t added) {
     const tsw_graph *graph = &w->edit->graph;
-    uint32_t at = tfl_put_longer(w, slot, old, added + (w->edit->offsets ? 2 : 0));
+    uint32_t at = tsw_tflite_put_longer(w, slot, old, added + (w->edit->offsets ? 2 : 0));
     for (uint32_t id = w->model->graph.value_count; id < graph->value_count; id++) {
         if (graph->values[id].kind != TSW_VALUE_CONSTANT) continue;
-        tfl_put_constant(w, put_buffer(w, at, graph->values[id].data_bytes), id);
+        tsw_tflite_put_constant(w, put_buffer(w, at, graph->values[id].data_bytes), id);
         at += 4;
     }
     if (!w->edit->offsets) return;
@@ -168,13 +169,13 @@ static tsw_status put_model(tfl_writer *w, tsw_error *error) {
         if (w->edit->graph.values[id].kind == TSW_VALUE_CONSTANT)
             w->buffers[id] = buffers.count + added++;
     tsw_bytes_append(&w->out.bytes, model->file.data, 8); // The root's offset and the identifier.
-    tsw_fb_table root = tfl_copy_table(w, model->root, MODEL_LAYOUT);
+    tsw_fb_table root = tsw_tflite_copy_table(w, model->root, MODEL_LAYOUT);
     tsw_fb_set(&root, TFL_MODEL_CODES, 0);
     tsw_fb_set(&root, TFL_MODEL_SUBGRAPHS, 0);
     tsw_fb_set(&root, TFL_MODEL_BUFFERS, 0);
     tsw_fb_set(&root, TFL_MODEL_METADATA, 0);
     tsw_fb_put_table(&w->out, 0, &root);
-    tfl_put_codes(w, root.slots[TFL_MODEL_CODES]);
+    tsw_tflite_put_codes(w, root.slots[TFL_MODEL_CODES]);
     put_subgraphs(w, root.slots[TFL_MODEL_SUBGRAPHS]);
     put_buffers(w, root.slots[TFL_MODEL_BUFFERS], buffers, added);
     put_metadata(w, root.slots[TFL_MODEL_METADATA], buffers.count + added);

@@ -25,7 +25,7 @@ static const struct {
 enum { NEW_KINDS = TSW_LENGTH(new_kinds) };
 _Static_assert(TSW_LENGTH(new_kinds) <= TFL_MAX_NEW_CODES, "the writer has an index for each kind");
 
-void tfl_put_codes(tfl_writer *w, uint32_t slot) {
+void tsw_tflite_put_codes(tfl_writer *w, uint32_t slot) {
     tsw_fb_vector old = tsw_fb_items(&w->old, w->model->root, TFL_MODEL_CODES, 4);
     uint32_t added = 0;
     for (uint32_t kind = 0; kind < NEW_KINDS; kind++) {
@@ -34,7 +34,7 @@ void tfl_put_codes(tfl_writer *w, uint32_t slot) {
             needed |= !w->edit->ops[i].table && w->edit->ops[i].code == new_kinds[kind].code;
         w->code_indices[kind] = needed ? old.count + added++ : TSW_NO_ID;
     }
-    uint32_t at = tfl_put_longer(w, slot, old, added);
+    uint32_t at = tsw_tflite_put_longer(w, slot, old, added);
     for (uint32_t kind = 0; kind < NEW_KINDS; kind++) {
         if (w->code_indices[kind] == TSW_NO_ID) continue;
         uint64_t number = (uint64_t)new_kinds[kind].code;
@@ -46,7 +46,7 @@ void tfl_put_codes(tfl_writer *w, uint32_t slot) {
     }
 }
 
-void tfl_put_ids(tfl_writer *w, uint32_t slot, tsw_ids ids) {
+void tsw_tflite_put_ids(tfl_writer *w, uint32_t slot, tsw_ids ids) {
     uint32_t at = tsw_fb_put_vector(&w->out, slot, ids.count, 4);
     for (uint32_t i = 0; i < ids.count; i++)
         tsw_fb_store(&w->out, at + 4 * i,
@@ -81,21 +81,21 @@ static bool choose_options(tfl_writer *w, uint32_t id, tsw_fb_table *op, tsw_fb_
     if (!detail->window.stride[0] ||
         detail->window.valid == (tsw_fb_scalar(&w->old, detail->options, 0, 1, 0) != 0))
         return false;
-    *options = tfl_copy_table(w, detail->options,
-                              detail->code == TFL_CONV_2D             ? "1441441"
-                              : detail->code == TFL_DEPTHWISE_CONV_2D ? "1444144"
-                                                                      : "144441");
+    *options = tsw_tflite_copy_table(w, detail->options,
+                                     detail->code == TFL_CONV_2D             ? "1441441"
+                                     : detail->code == TFL_DEPTHWISE_CONV_2D ? "1444144"
+                                                                             : "144441");
     tsw_fb_set(options, 0, detail->window.valid);
     return true;
 }
 
-void tfl_put_op(tfl_writer *w, uint32_t slot, uint32_t id) {
+void tsw_tflite_put_op(tfl_writer *w, uint32_t slot, uint32_t id) {
     const tfl_op *detail = &w->edit->ops[id];
     if (!detail->edited) {
         tsw_fb_link_old(&w->out, slot, detail->table);
         return;
     }
-    tsw_fb_table op = tfl_copy_table(w, detail->table, OP_LAYOUT), options;
+    tsw_fb_table op = tsw_tflite_copy_table(w, detail->table, OP_LAYOUT), options;
     bool has_options = choose_options(w, id, &op, &options);
     if (has_options) tsw_fb_set(&op, TFL_OP_OPTIONS, 0);
     tsw_fb_set(&op, TFL_OP_INPUTS, 0);
@@ -106,7 +106,7 @@ void tfl_put_op(tfl_writer *w, uint32_t slot, uint32_t id) {
     tsw_ids inputs = w->edit->graph.ops[id].inputs;
     bool swaps = detail->code == TFL_SPLIT && inputs.count == 2; // The file has its axis first.
     uint32_t swapped[] = {tfl_id(inputs, 1), tfl_id(inputs, 0)};
-    tfl_put_ids(w, op.slots[TFL_OP_INPUTS], swaps ? (tsw_ids){swapped, 2} : inputs);
-    tfl_put_ids(w, op.slots[TFL_OP_OUTPUTS], w->edit->graph.ops[id].outputs);
+    tsw_tflite_put_ids(w, op.slots[TFL_OP_INPUTS], swaps ? (tsw_ids){swapped, 2} : inputs);
+    tsw_tflite_put_ids(w, op.slots[TFL_OP_OUTPUTS], w->edit->graph.ops[id].outputs);
     if (has_options) tsw_fb_put_table(&w->out, op.slots[TFL_OP_OPTIONS], &options);
 }

@@ -14,7 +14,7 @@ static int32_t cut_axis(const tfl_writer *w, uint32_t id) {
     return axis;
 }
 
-void tfl_put_constant(tfl_writer *w, uint32_t at, uint32_t id) {
+void tsw_tflite_put_constant(tfl_writer *w, uint32_t at, uint32_t id) {
     const tsw_value *value = &w->edit->graph.values[id];
     int32_t axis = cut_axis(w, id);
     if (w->out.bytes.failed) return;
@@ -60,7 +60,7 @@ static void put_quantization(tfl_writer *w, uint32_t slot, uint32_t old, int32_t
     }
 }
 
-void tfl_put_tensor(tfl_writer *w, uint32_t slot, uint32_t id) {
+void tsw_tflite_put_tensor(tfl_writer *w, uint32_t slot, uint32_t id) {
     const tsw_tflite *model = w->model;
     const tsw_value *value = &w->edit->graph.values[id];
     tfl_origin origin = w->edit->origins[id];

@@ -19,17 +19,17 @@ typedef struct tfl_writer {
     bool too_new; // A table that is copied has fields that we do not know.
 } tfl_writer;
 
-tsw_fb_table tfl_copy_table(tfl_writer *w, uint32_t table, const char *layout);
+tsw_fb_table tsw_tflite_copy_table(tfl_writer *w, uint32_t table, const char *layout);
 // A vector of the old vector's tables and then `added` more. Returns the slot of the first of
 // those.
-uint32_t tfl_put_longer(tfl_writer *w, uint32_t slot, tsw_fb_vector old, uint32_t added);
+uint32_t tsw_tflite_put_longer(tfl_writer *w, uint32_t slot, tsw_fb_vector old, uint32_t added);
 
-void tfl_put_codes(tfl_writer *w, uint32_t slot); // Before any operator.
-void tfl_put_op(tfl_writer *w, uint32_t slot, uint32_t id);
-void tfl_put_ids(tfl_writer *w, uint32_t slot, tsw_ids ids);
+void tsw_tflite_put_codes(tfl_writer *w, uint32_t slot); // Before any operator.
+void tsw_tflite_put_op(tfl_writer *w, uint32_t slot, uint32_t id);
+void tsw_tflite_put_ids(tfl_writer *w, uint32_t slot, tsw_ids ids);
 
-void tfl_put_tensor(tfl_writer *w, uint32_t slot, uint32_t id);
-void tfl_put_constant(tfl_writer *w, uint32_t at,
-                      uint32_t id); // Its bytes, for which there is room.
+void tsw_tflite_put_tensor(tfl_writer *w, uint32_t slot, uint32_t id);
+void tsw_tflite_put_constant(tfl_writer *w, uint32_t at,
+                             uint32_t id); // Its bytes, for which there is room.
 
 #endif

@@ -12,10 +12,9 @@ typedef struct tsw_precedence {
     bool reversed;                // The other way round has failed.
 } tsw_precedence;
 
-// All zero at first. Free `precedences.items` and `earlier` when done.
+// All zero at first. Free `precedences.items` when done.
 typedef struct tsw_disjunctive {
     TSW_ARRAY(tsw_precedence) precedences;
-    uint64_t *earlier; // Scratch: each item's offset some laps ago.
 } tsw_disjunctive;
 
 // Visits one node. `target` may only fall from call to call. `offsets` is scratch, and holds the

@@ -186,7 +186,6 @@ void tsw_subsolver_release(tsw_subsolver *subsolver) {
     tsw_search_destroy(subsolver->search);
     tsw_ejection_destroy(subsolver->ejection);
     tsw_free(subsolver->allocator, subsolver->disjunctive.precedences.items);
-    tsw_free(subsolver->allocator, subsolver->disjunctive.earlier);
     tsw_free(subsolver->allocator, subsolver->incumbent.offsets);
     tsw_free(subsolver->allocator, subsolver->core);
     tsw_free(subsolver->allocator, subsolver->boosts);
