@@ -5,14 +5,33 @@ domains small. The members of a family must not overlap each other here.
 """
 
 import csv
+import functools
+import importlib
 import math
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from ortools.sat.python import cp_model
+from support.paths import CACHE
 
 Row = dict[str, str]
+VERSION = "9.15.6755"
+
+
+@functools.cache
+def _cp_model() -> Any:
+    """OR-Tools needs an older protobuf than the tests do, so it has a folder of its own."""
+    folder = CACHE / f"ortools-{VERSION}"
+    if not folder.exists():
+        partial = folder.with_name(f"{folder.name}.partial")
+        install = ["-m", "pip", "install", "-q", "--upgrade", "--target", str(partial)]
+        subprocess.run([sys.executable, *install, f"ortools=={VERSION}"], check=True)
+        partial.rename(folder)
+    sys.path.insert(0, str(folder))
+    return importlib.import_module("ortools.sat.python.cp_model")
 
 
 def _number(row: Row, column: str) -> int:
@@ -32,12 +51,12 @@ def _rectangles(row: Row) -> Iterator[tuple[int, int, int, int]]:
     yield step, _number(row, "upper"), 0, size
 
 
-def _build(rows: list[Row], capacity: int) -> cp_model.CpModel:
+def _build(rows: list[Row], capacity: int) -> Any:
     amounts = [_number(row, name) for row in rows for name in ("offset", "parent_offset")]
     amounts += [edge for row in rows for box in _rectangles(row) for edge in box[2:]]
     amounts += [_number(row, "alignment") for row in rows if _number(row, "alignment") > 1]
     unit = math.gcd(*amounts)
-    model, offsets, times, spaces = cp_model.CpModel(), {}, [], []
+    model, offsets, times, spaces = _cp_model().CpModel(), {}, [], []
     for row in rows:
         highest = (capacity - _number(row, "size")) // unit
         offsets[row["id"]] = offset = model.new_int_var(0, highest, "")
@@ -62,6 +81,7 @@ def fit(path: Path, capacity: int, seconds: float, workers: int) -> float | None
     """The CPU seconds that solving took, without building the model. None if it found no plan."""
     with path.open(newline="") as file:
         model = _build(list(csv.DictReader(file)), capacity)
+    cp_model = _cp_model()
     solver = cp_model.CpSolver()
     solver.parameters.max_time_in_seconds = seconds
     solver.parameters.num_workers = workers

@@ -72,8 +72,9 @@ COUNTERPARTS: dict[type[Error], tuple[str, ...]] = {
 def also_onnxruntimes(error: Error) -> Error:
     """Lets `error` be caught as onnxruntime's too, in a program that has imported that."""
     theirs = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state")
-    if theirs and type(error) in COUNTERPARTS:
-        error.__class__ = joint_class(type(error), theirs)
+    ours: type = type(error)
+    if theirs and ours in COUNTERPARTS:
+        error.__class__ = joint_class(ours, theirs)
     return error
 
 

@@ -286,7 +286,10 @@ def patch() -> contextlib.AbstractContextManager[Any]:
     scope = contextlib.ExitStack()
     with lock:
         if not methods.before:
-            special = {"run": run, "run_with_iobinding": run_with_iobinding}
+            special: dict[str, Callable[..., Any]] = {
+                "run": run,
+                "run_with_iobinding": run_with_iobinding,
+            }
             for name in set(public_methods(session)) - {"io_binding"}:
                 methods.wrap(session, name, special.get(name, call_runner))
             methods.set(session, "__getattr__", find_attribute)
