@@ -48,8 +48,8 @@ static bool describe_inputs(tsw_generator *g, const tsw_model *model, const tsw_
         if (g->feeds[role].id != TSW_NO_ID)
             of[index[tsw_ir_find_value(ir, tsw_registry_name(registry, g->feeds[role].id))]] =
                 describe_feed(&g->feeds[role], role);
-    for (const tsw_pair *pair = model->pairs.pairs; pair < model->pairs.pairs + model->pairs.count;
-         pair++) {
+    for (uint32_t i = 0; i < model->pairs.count; i++) {
+        const tsw_pair *pair = &model->pairs.pairs[i];
         const char *name = tsw_registry_name(registry, pair->input);
         if (pair->axis < 0 || pair->kept_from_first) {
             (void)snprintf(g->proof.objection.text, sizeof g->proof.objection.text,

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -30,8 +31,17 @@ void *tsw_pages_reserve(size_t bytes) {
 }
 
 void *tsw_pages_grow(void *start, size_t old_bytes, size_t bytes) {
+#ifdef __SANITIZE_THREAD__
+    // It does not see mremap, and would take an address's next user to race with its last.
+    void *grown = tsw_pages_commit(NULL, bytes);
+    if (!grown) return NULL;
+    memcpy(grown, start, old_bytes);
+    tsw_pages_release(start, old_bytes);
+    return grown;
+#else
     void *grown = mremap(start, old_bytes, bytes, MREMAP_MAYMOVE);
     return grown == MAP_FAILED ? NULL : grown;
+#endif
 }
 
 void *tsw_pages_map(void *at, size_t bytes, int descriptor, uint64_t offset, bool writable) {

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -10,6 +11,10 @@
 // not: they nest, and other threads go on running while the fork waits for a long stretch.
 static pthread_rwlock_t long_stretches, locks;
 static _Thread_local bool is_delaying;
+// Calls into another library that are under way, and not waiting at `locks`: all, and this
+// thread's.
+static atomic_int foreign_calls;
+static _Thread_local int own_foreign_calls;
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 
 static void open_gates(void) {
@@ -21,11 +26,16 @@ static void open_gates(void) {
     pthread_rwlock_init(&long_stretches, &fair);
     pthread_rwlock_init(&locks, NULL);
     pthread_rwlockattr_destroy(&fair);
+    foreign_calls = own_foreign_calls;
 }
 
 static void before_fork(void) {
     pthread_rwlock_wrlock(&long_stretches);
     pthread_rwlock_wrlock(&locks);
+    // A call that has neither ended nor asked for memory by then is deep in some computation.
+    enum { PAUSE_NANOSECONDS = 100000, MOST_PAUSES = 500 };
+    for (int i = 0; i < MOST_PAUSES && foreign_calls > own_foreign_calls; i++)
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
 }
 
 static void after_fork(void) {
@@ -39,9 +49,28 @@ static void start(void) {
     pthread_atfork(before_fork, after_fork, open_gates);
 }
 
-void tsw_lock_take(tsw_lock *lock) {
+static void pass_gate(void) {
     pthread_once(&started, start);
+    if (!pthread_rwlock_tryrdlock(&locks)) return;
+    foreign_calls -= own_foreign_calls;
     pthread_rwlock_rdlock(&locks);
+    foreign_calls += own_foreign_calls;
+}
+
+void tsw_foreign_call_begin(void) {
+    pass_gate();
+    own_foreign_calls++;
+    foreign_calls++;
+    pthread_rwlock_unlock(&locks);
+}
+
+void tsw_foreign_call_end(void) {
+    own_foreign_calls--;
+    foreign_calls--;
+}
+
+void tsw_lock_take(tsw_lock *lock) {
+    pass_gate();
     pthread_mutex_lock(&lock->mutex);
 }
 

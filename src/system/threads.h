@@ -26,6 +26,11 @@ void tsw_lock_drop(tsw_lock *lock);
 void tsw_fork_delay(void);
 bool tsw_fork_allow(void); // False, and does nothing, if this thread was not delaying it.
 
+// Around a call that may be long, into a library that takes locks of its own for moments. A fork
+// waits up to about 0.1 s for the call to end or to need a tsw_lock, where it holds none of those.
+void tsw_foreign_call_begin(void);
+void tsw_foreign_call_end(void);
+
 // One call on a thread of its own, which receives no signals.
 typedef struct tsw_task {
     void (*work)(void *context);

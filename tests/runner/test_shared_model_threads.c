@@ -158,7 +158,12 @@ TEST(scattered_outputs_do_not_use_up_the_mappings) {
     }
     for (int i = 0; i < OUTPUTS; i += 2) tsw_tensor_release(&taken[i]);
     assert_ok(tsw_runner_run(runner, &error));
-    assert_true(count_mappings() - before < 100);
+    long added = count_mappings() - before;
+#ifdef __SANITIZE_THREAD__
+    assert_true(added < 4 * OUTPUTS); // The sanitizer maps its own records of each block.
+#else
+    assert_true(added < 100);
+#endif
     tsw_runner_destroy(runner);
     for (int i = 0; i < OUTPUTS; i++) tsw_tensor_release(&taken[i]);
     free(taken);

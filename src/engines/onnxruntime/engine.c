@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "system/threads.h"
 
 typedef struct tsw_ort_tensor {
     tsw_engine_tensor about;
@@ -118,10 +119,12 @@ static tsw_status run(tsw_engine *engine, tsw_error *error) {
     if (first == self->count) return TSW_OK;
 
     const tsw_ort_route *before = tsw_ort_route_swap(&self->route);
+    tsw_foreign_call_begin();
     tsw_status status =
         TSW_ORT(Run(self->session, self->run_options, self->run_names,
                     (const OrtValue *const *)self->run_values, self->feed_count,
                     self->run_names + first, self->count - first, self->run_values + first));
+    tsw_foreign_call_end();
     tsw_ort_route_swap(before);
     if (status == TSW_OK || !atomic_load(&self->cancelled)) return status;
     return TSW_FAIL(error, TSW_ERR_CANCELLED, "the run was cancelled");
@@ -282,7 +285,9 @@ tsw_status tsw_ort_engine_create(OrtSession *session, const tsw_ort_heap *heap,
     self->route = heap->own;
     self->stale = true;
     tsw_status status = TSW_ORT(CreateRunOptions(&self->run_options));
+    tsw_foreign_call_begin();
     if (status == TSW_OK) status = list_tensors(self, error);
+    tsw_foreign_call_end();
     if (status == TSW_OK)
         *out_engine = &self->engine;
     else
