@@ -23,7 +23,7 @@ VERSION = "9.15.6755"
 
 @functools.cache
 def _cp_model() -> Any:
-    """OR-Tools needs an older protobuf than the tests do, so it has a folder of its own."""
+    """OR-Tools needs an older protobuf than onnx has, so keep the two out of one process."""
     folder = CACHE / f"ortools-{VERSION}"
     if not folder.exists():
         partial = folder.with_name(f"{folder.name}.partial")
