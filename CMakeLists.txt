@@ -9,7 +9,7 @@ include(CMakeDependentOption)
 option(TENSTOW_SEARCH "The planner's exact and local search, beyond its heuristics" ON)
 option(TENSTOW_HOSTED "Everything beyond the core that needs only POSIX" ON)
 cmake_dependent_option(TENSTOW_FORMATS "File formats, reports and fit (jansson)" ON TENSTOW_HOSTED OFF)
-cmake_dependent_option(TENSTOW_ONNXRUNTIME "The runner, advise and the command (ONNX Runtime's headers)"
+cmake_dependent_option(TENSTOW_ONNXRUNTIME "The runner, advise and the command (xxHash)"
                        ON TENSTOW_FORMATS OFF)
 cmake_dependent_option(TENSTOW_OPENCL "OpenCL memory (OpenCL's headers)" ON TENSTOW_HOSTED OFF)
 cmake_dependent_option(TENSTOW_DLPACK "DLPack exchange (dlpack.h 1.x)" ON TENSTOW_HOSTED OFF)

@@ -61,11 +61,6 @@ if(TENSTOW_FORMATS)
 endif()
 
 if(TENSTOW_ONNXRUNTIME)
-  # Its own CMake target has the wrong include path. The library is loaded at run time.
-  tenstow_require_header(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
-                         "define ORT_API_VERSION (2[4-9]|[3-9][0-9]|[1-9][0-9][0-9])"
-                         "the headers of ONNX Runtime 1.24 or later" TENSTOW_ONNXRUNTIME
-                         PATH_SUFFIXES onnxruntime onnxruntime/core/session)
   # Compiled in from its header.
   tenstow_require_header(XXHASH_INCLUDE_DIR xxhash.h XXH3_128bits "xxHash 0.8 or later"
                          TENSTOW_ONNXRUNTIME)

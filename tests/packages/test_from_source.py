@@ -72,7 +72,7 @@ def test_fetch_content_leaves_the_parent_alone(repository, tmp_path):
     ("header", "text", "message"),
     [
         ("jansson.h", None, r"needs jansson 2\.14 .* -DTENSTOW_FORMATS=OFF"),
-        ("onnxruntime_c_api.h", "#define ORT_API_VERSION 21", r"ONNX Runtime 1\.24 .* is older"),
+        ("xxhash.h", "XXH64", r"xxHash 0\.8 .* is older"),
     ],
 )
 def test_a_missing_or_old_dependency_is_named(tmp_path, header, text, message):

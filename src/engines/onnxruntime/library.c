@@ -104,7 +104,7 @@ tsw_status tsw_ort_wrap(const OrtApi *api, const OrtMemoryInfo *memory, const ts
         size_t rank;
         tsw_status status = TSW_ORT(CreateTensorWithDataAsOrtValue(
             memory, data, (size_t)tensor->storage.bytes, tensor->shape.dims,
-            // NOLINTNEXTLINE(*EnumCastOutOfRange): a later library knows more than its header.
+            // NOLINTNEXTLINE(*EnumCastOutOfRange): we name only a few of the types.
             (size_t)tensor->shape.rank, (ONNXTensorElementDataType)code, out_value));
         if (plain) return status;
         if (status != TSW_OK) continue;

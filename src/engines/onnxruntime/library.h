@@ -2,12 +2,8 @@
 #ifndef TENSTOW_ENGINES_ONNXRUNTIME_LIBRARY_H
 #define TENSTOW_ENGINES_ONNXRUNTIME_LIBRARY_H
 
-#include <onnxruntime_c_api.h>
-
+#include "engines/onnxruntime/api.h"
 #include "tenstow/tensor.h"
-
-// The version of the C API that we use, whichever header we are built with.
-enum { TSW_ORT_API_VERSION = 24 };
 
 #define TSW_ORT_FOLDER_KEY "session.model_external_initializers_file_folder_path"
 
