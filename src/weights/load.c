@@ -7,12 +7,12 @@
 #include "base/arith.h"
 #include "base/bytes.h"
 #include "base/error.h"
-#include "graph/edit/edit.h"
 #include "rewrite/passes.h"
 #include "system/clock.h"
 #include "system/disk.h"
 #include "system/pages.h"
 #include "system/system.h"
+#include "weights/outline.h"
 #include "weights/prepare.h"
 #include "weights/program.h"
 
@@ -32,10 +32,7 @@ static tsw_status study_source(loading *s, tsw_digest *out_outline, tsw_error *e
     tsw_model_source *source = s->source;
     tsw_bytes *outline = &s->loaded->own_outline;
     TSW_TRY(tsw_source_find_weights(source, error));
-    for (size_t i = 0; i < source->weights.count; i++)
-        tsw_ir_relocate(&source->onnx->ir, source->weights.items[i].id,
-                        (ir_storage){IR_EXTERNAL, .location = TSW_NOWHERE});
-    TSW_TRY(tsw_onnx_write(source->onnx, outline, error));
+    TSW_TRY(tsw_source_outline(source, outline, error));
     *out_outline = tsw_digest_of(outline->data, outline->size);
     bool changed = false;
     if (s->options.last_row_of)

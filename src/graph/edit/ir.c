@@ -34,6 +34,14 @@ uint32_t tsw_ir_find_value(const tsw_ir *ir, const char *name) {
     return found->removed || found->subgraph ? TSW_NO_ID : value;
 }
 
+const ir_storage *tsw_ir_external(const tsw_ir *ir, uint32_t value) {
+    const ir_value *details = value == TSW_NO_ID ? NULL : &ir->value_details.items[value];
+    if (!details || details->tensor == TSW_NO_ID || details->is_input || details->ambiguous)
+        return NULL;
+    const ir_storage *storage = &ir->tensors.items[details->tensor].storage;
+    return storage->place == IR_EXTERNAL && !storage->row_bytes ? storage : NULL;
+}
+
 uint32_t tsw_ir_parent(const tsw_ir *ir, uint32_t subgraph) {
     uint32_t owner = ir->subgraph_details.items[subgraph].owner;
     return owner == TSW_NO_ID ? owner : ir->nodes.items[owner].subgraph;

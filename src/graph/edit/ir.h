@@ -196,6 +196,9 @@ static inline const ir_use *tsw_ir_use(const tsw_ir *ir, uint32_t id) {
     return id == TSW_NO_ID ? NULL : &ir->uses.items[id];
 }
 
+// Where a constant is, if it is external data that no run can replace. Otherwise NULL.
+const ir_storage *tsw_ir_external(const tsw_ir *ir, uint32_t value);
+
 // The subgraph that holds the owner of `subgraph`, or TSW_NO_ID.
 uint32_t tsw_ir_parent(const tsw_ir *ir, uint32_t subgraph);
 // The main graph or the function that `subgraph` lies in.

@@ -3,6 +3,8 @@
 // Each value gets a meaning, an expression that two values share only if they are equal: its
 // formula if it has one, and otherwise its operator, attributes and the meanings of its inputs.
 // An unknown meaning spreads to all that is made from it.
+#include <string.h>
+
 #include "base/error.h"
 #include "base/names.h"
 #include "graph/edit/proofs/decoder.h"
@@ -22,7 +24,7 @@ typedef struct branch_comparison {
     ir_sym index[TSW_MAX_RANK];
 } branch_comparison;
 
-enum { OF_CONTENTS = -1, OF_FORMULA = -2, OF_BYTES = -3, OF_VALUE = -4, OF_ABSENCE = -5 };
+enum { OF_CONTENTS = -6, OF_FORMULA, OF_BYTES, OF_PLACE, OF_VALUE, OF_ABSENCE };
 
 static ir_sym join(const branch_comparison *c, ir_sym a, ir_sym b) {
     return tsw_sym_apply(c->symbols, SYM_OPAQUE, a, b);
@@ -132,8 +134,20 @@ static void pass(void *context, uint32_t from, uint32_t to) {
     c->of[to] = from == TSW_NO_ID ? (value_meaning){SYM_UNKNOWN, TSW_NO_ID, false} : c->of[from];
 }
 
-static value_meaning of_given(branch_comparison *c, uint32_t value) {
+// Each branch may have its own copy of a constant. External data is known by where it is.
+static ir_sym of_constant(branch_comparison *c, uint32_t value) {
     enum { FEW_BYTES = 64 << 10 };
+    const ir_shape *shape = &c->flow->shapes.of[value];
+    const tsw_value *given = &c->flow->shapes.ir->values.items[value];
+    const ir_storage *stored = tsw_ir_external(c->flow->shapes.ir, value);
+    if (stored && stored->offset <= INT64_MAX)
+        return join_bytes(c, join_number(c, of_shape(c, OF_PLACE, shape), (int64_t)stored->offset),
+                          stored->location, strlen(stored->location));
+    if (!given->data || given->data_bytes > FEW_BYTES) return SYM_UNKNOWN;
+    return join_bytes(c, of_shape(c, OF_BYTES, shape), given->data, (size_t)given->data_bytes);
+}
+
+static value_meaning of_given(branch_comparison *c, uint32_t value) {
     const decoder_flow *decoder = (const decoder_flow *)c->flow;
     const ir_shape *shape = &c->flow->shapes.of[value];
     const tsw_value *given = &c->flow->shapes.ir->values.items[value];
@@ -143,11 +157,8 @@ static value_meaning of_given(branch_comparison *c, uint32_t value) {
     if (feed == FEED_HAS_PAST || x.meaning) return x;
     x.is_formula = feed == FEED_MASK || feed == FEED_POSITIONS ||
                    (given->data && given->data_bytes <= sizeof(double));
-    if (input == TSW_NO_ID && given->data && given->data_bytes <= FEW_BYTES &&
-        shape->rank != TSW_ANY)
-        x.meaning =
-            join_bytes(c, of_shape(c, OF_BYTES, shape), given->data, (size_t)given->data_bytes);
-    else if (input != TSW_NO_ID || given->kind == TSW_VALUE_CONSTANT)
+    if (input == TSW_NO_ID && shape->rank != TSW_ANY) x.meaning = of_constant(c, value);
+    if (!x.meaning && (input != TSW_NO_ID || given->kind == TSW_VALUE_CONSTANT))
         x.meaning = join_number(c, tsw_sym_number(c->symbols, OF_VALUE), value);
     return x;
 }

@@ -148,7 +148,8 @@ tsw_status tsw_flow_init(ir_flow *flow, const tsw_ir *ir, const flow_proof *proo
                          const tsw_allocator *allocator, tsw_error *error) {
     *flow = (ir_flow){.of = TSW_NEW(allocator, flow_value, ir->values.count),
                       .proof = proof,
-                      .reads_in_all = READS_IN_ALL};
+                      .reads_in_all = READS_IN_ALL,
+                      .scanned.value = TSW_NO_ID};
     TSW_TRY(tsw_shapes_init(&flow->shapes, ir, allocator, error));
     if (!flow->of) return tsw_no_memory(error);
     flow->shapes.observer = (ir_observer){visit, pass, flow};

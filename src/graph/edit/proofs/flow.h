@@ -8,6 +8,7 @@
 #define TENSTOW_GRAPH_EDIT_PROOFS_FLOW_H
 
 #include "graph/edit/axes/axes.h"
+#include "graph/edit/shapes/band.h"
 #include "graph/edit/shapes/elements.h"
 
 typedef enum flow_kind {
@@ -58,6 +59,12 @@ struct ir_flow {
     uint32_t time;
     int64_t reads, reads_in_all; // Left for one formula, and for all of them.
     int depth;
+    // The constant that a formula last read, since finding its band takes a pass over it.
+    struct {
+        uint32_t value;
+        bool is_band;
+        ir_band band;
+    } scanned;
 };
 
 // After this, set the inputs' shapes and kinds and call tsw_shapes_infer. Release the flow even

@@ -23,6 +23,29 @@ static ir_sym from_producer(ir_flow *flow, uint32_t value, const ir_sym *index) 
     return tsw_element_compute(&n, output, index, (element_source){read_element, flow});
 }
 
+// 1 if `distance` is below `limit`, or there is none.
+static ir_sym is_within(ir_symbols *s, ir_sym distance, uint64_t limit) {
+    if (!limit) return SYM_ONE;
+    return tsw_sym_apply(s, SYM_HOLDS, tsw_sym_affine(s, distance, -1, (int64_t)limit - 1),
+                         SYM_ZERO);
+}
+
+static ir_sym from_band(ir_flow *flow, uint32_t value, const ir_sym *index) {
+    ir_symbols *s = &flow->shapes.symbols;
+    const ir_shape *shape = &flow->shapes.of[value];
+    const ir_band *band = &flow->scanned.band;
+    if (flow->scanned.value != value)
+        flow->scanned.is_band = tsw_ir_band(flow->shapes.ir, value, &flow->scanned.band);
+    flow->scanned.value = value;
+    if (!flow->scanned.is_band) return SYM_UNKNOWN;
+    ir_sym row = shape->rank > 1 ? index[shape->rank - 2] : SYM_ZERO;
+    ir_sym column = shape->rank > 0 ? index[shape->rank - 1] : SYM_ZERO;
+    ir_sym is_inside = tsw_sym_mul(s, is_within(s, tsw_sym_sub(s, row, column), band->below),
+                                   is_within(s, tsw_sym_sub(s, column, row), band->above));
+    return tsw_element_choose(s, is_inside, tsw_element_of_bytes(s, shape->dtype, &band->inside, 0),
+                              tsw_element_of_bytes(s, shape->dtype, &band->outside, 0));
+}
+
 static ir_sym opaque(ir_flow *flow, uint32_t value, const ir_sym *index) {
     ir_symbols *s = &flow->shapes.symbols;
     const ir_shape *shape = &flow->shapes.of[value];
@@ -50,7 +73,8 @@ static ir_sym read_element(void *context, uint32_t value, const ir_sym *index) {
     element = tsw_element_stored(&flow->shapes, value, index);
     if (!(tsw_sym_marks(&flow->shapes.symbols, element) & MARK_DATA)) return element;
     flow->depth++;
-    element = from_producer(flow, value, index);
+    bool is_constant = flow->shapes.ir->values.items[value].kind == TSW_VALUE_CONSTANT;
+    element = (is_constant ? from_band : from_producer)(flow, value, index);
     flow->depth--;
     return tsw_sym_marks(&flow->shapes.symbols, element) & MARK_DATA ? opaque(flow, value, index)
                                                                      : element;

@@ -208,7 +208,9 @@ static uint32_t note_after(const decoder_flow *self, const shaped_node *n) {
     ir_opcode code = n->op->code;
     uint32_t note = tsw_flow_input(&self->flow, n, 0).note;
     if (is_product(n)) return NOTE_SCORES;
-    if (code == OP_Identity) return note;
+    tsw_dtype dtype = tsw_node_input(n, 0)->dtype;
+    if (code == OP_Identity || (code == OP_Cast && dtype && dtype == tsw_node_output(n, 0)->dtype))
+        return note;
     bool scales =
         (code == OP_Mul || code == OP_Div) && tsw_flow_input(&self->flow, n, 1).kind == FLOW_FREE;
     return note == NOTE_SCORES && (scales || code == OP_Tanh) ? note : 0;
