@@ -142,13 +142,16 @@ static tsw_status optimize(preparation *p, const tsw_model_source *source, uint6
     const tsw_loader *loader = p->options->loader;
     TSW_TRY(tsw_report_progress(p->options, "optimising the graph", 0.3, p->error));
     TSW_TRY(tsw_onnx_write(source->onnx, &p->graph, p->error));
+    // For filters, ONNX Runtime is asked for a second file, and then writes a body's weights twice.
+    bool has_bodies = source->onnx->ir.subgraph_details.count > 1;
     tsw_optimize_request request = {.model = p->graph.data,
                                     .model_bytes = p->graph.size,
                                     .folder = p->folder,
                                     .name = OPTIMIZED_FILE,
                                     .settings = p->options->settings,
                                     .large = weight_bytes > ONE_FILE_BYTES,
-                                    .mostly_filters = filter_bytes(source) > weight_bytes / 2};
+                                    .mostly_filters =
+                                        !has_bodies && filter_bytes(source) > weight_bytes / 2};
     tsw_status status = loader->ops->optimize(loader, &request, p->error);
     tsw_bytes_release(&p->graph);
     tsw_pages_trim_malloc();
