@@ -1,5 +1,6 @@
 #include "tenstow/registry_json.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/bytes.h"
@@ -10,14 +11,44 @@
 #define FORMAT_NAME "tenstow-registry"
 enum { FORMAT_VERSION = 1 };
 
-// Unpacks an object with jansson's format, in which "!" refuses unknown keys.
-static tsw_status unpack(json_t *object, tsw_error *error, const char *format, ...) {
-    json_error_t cause;
-    va_list arguments;
-    va_start(arguments, format);
-    int failed = json_vunpack_ex(object, &cause, 0, format, arguments);
-    va_end(arguments);
-    return failed ? TSW_FAIL(error, TSW_ERR_FORMAT, "%s", cause.text) : TSW_OK;
+typedef struct json_key {
+    const char *name; // NULL ends a list.
+    bool required;
+    const char **out_text; // Exactly one of these two. It stays as it is if the key is absent.
+    json_t **out_value;
+} json_key;
+
+static tsw_status refuse_key(const char *found, const json_key *keys, tsw_error *error) {
+    char known[128];
+    int length = 0;
+    for (const json_key *key = keys; key->name; key++)
+        length += snprintf(known + length, sizeof known - (size_t)length, "%s\"%s\"",
+                           length ? (key[1].name ? ", " : " and ") : "", key->name);
+    return TSW_FAIL(error, TSW_ERR_FORMAT, "there is no key \"%.100s\"; the keys are %s", found,
+                    known);
+}
+
+// Reads an object that has no other keys than `keys`.
+static tsw_status read_keys(json_t *object, const json_key *keys, tsw_error *error) {
+    if (!json_is_object(object))
+        return TSW_FAIL(error, TSW_ERR_FORMAT, "it must be an object with the key \"%s\"",
+                        keys->name);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const json_key *key = keys;
+        while (key->name && strcmp(key->name, json_object_iter_key(at)) != 0) key++;
+        if (!key->name) return refuse_key(json_object_iter_key(at), keys, error);
+    }
+    for (const json_key *key = keys; key->name; key++) {
+        json_t *value = json_object_get(object, key->name);
+        if (!value && key->required)
+            return TSW_FAIL(error, TSW_ERR_FORMAT, "\"%s\" is missing", key->name);
+        if (!value) continue;
+        if (key->out_value)
+            *key->out_value = value;
+        else if (!(*key->out_text = json_string_value(value)))
+            return TSW_FAIL(error, TSW_ERR_FORMAT, "\"%s\" must be text in quotes", key->name);
+    }
+    return TSW_OK;
 }
 
 // Leaves `*out` as it is if `value` is absent.
@@ -29,10 +60,14 @@ static tsw_status read_number(const json_t *value, const char *what, int64_t min
 }
 
 static tsw_status read_symbol(tsw_registry *registry, json_t *item, tsw_error *error) {
-    const char *name;
+    const char *name = "";
     json_t *low = NULL, *high = NULL;
     int64_t min = 0, max = INT64_MAX;
-    TSW_TRY(unpack(item, error, "{s:s, s?o, s?o !}", "name", &name, "min", &low, "max", &high));
+    const json_key keys[] = {{"name", true, .out_text = &name},
+                             {"min", .out_value = &low},
+                             {"max", .out_value = &high},
+                             {0}};
+    TSW_TRY(read_keys(item, keys, error));
     TSW_TRY(read_number(low, "\"min\"", 0, INT64_MAX, &min, error));
     TSW_TRY(read_number(high, "\"max\"", 0, INT64_MAX, &max, error));
     if (tsw_registry_find_symbol(registry, name) != TSW_NO_ID)
@@ -48,24 +83,32 @@ static tsw_status read_shape(const json_t *shape, tsw_spec *spec, tsw_error *err
         const json_t *dim = json_array_get(shape, (size_t)i);
         spec->dims[i] = (tsw_dim){TSW_ANY, json_string_value(dim)};
         if (!json_is_string(dim) && !json_is_null(dim))
-            TSW_TRY(
-                read_number(dim, "an extent", TSW_ANY, INT64_MAX, &spec->dims[i].extent, error));
+            TSW_TRY(read_number(dim, "an extent of \"shape\"", TSW_ANY, INT64_MAX,
+                                &spec->dims[i].extent, error));
     }
     return TSW_OK;
 }
 
 static tsw_status read_tensor(tsw_registry *registry, json_t *item, tsw_error *error) {
     tsw_spec spec = {0};
-    const char *dtype, *io = "input";
-    json_t *shape, *port = NULL, *layers = NULL;
-    TSW_TRY(unpack(item, error, "{s:s, s:s, s:o, s?s, s?o, s?o !}", "name", &spec.name, "dtype",
-                   &dtype, "shape", &shape, "io", &io, "port", &port, "layers", &layers));
+    const char *dtype = "", *io = "input";
+    json_t *shape = NULL, *port = NULL, *layers = NULL;
+    const json_key keys[] = {{"name", true, .out_text = &spec.name},
+                             {"dtype", true, .out_text = &dtype},
+                             {"shape", true, .out_value = &shape},
+                             {"io", .out_text = &io},
+                             {"port", .out_value = &port},
+                             {"layers", .out_value = &layers},
+                             {0}};
+    TSW_TRY(read_keys(item, keys, error));
     spec.dtype = tsw_dtype_from_name(dtype);
     if (!spec.dtype)
-        return TSW_FAIL(error, TSW_ERR_FORMAT, "\"%s\" is not a dtype such as float32", dtype);
+        return TSW_FAIL(error, TSW_ERR_FORMAT, "\"dtype\": \"%s\" is not a dtype such as float32",
+                        dtype);
     while (!tsw_text_is(io, strlen(io), tsw_io_name(spec.io)))
         if (++spec.io > TSW_INTERNAL)
-            return TSW_FAIL(error, TSW_ERR_FORMAT, "\"%s\" is not input, output or internal", io);
+            return TSW_FAIL(error, TSW_ERR_FORMAT,
+                            "\"io\": \"%s\" is not input, output or internal", io);
     int64_t port_number = 0, layer_count = 0;
     TSW_TRY(read_number(port, "\"port\"", INT32_MIN, INT32_MAX, &port_number, error));
     TSW_TRY(read_number(layers, "\"layers\"", 0, TSW_MAX_TENSORS, &layer_count, error));
@@ -76,8 +119,10 @@ static tsw_status read_tensor(tsw_registry *registry, json_t *item, tsw_error *e
 }
 
 static tsw_status read_state(tsw_registry *registry, json_t *item, tsw_error *error) {
-    const char *output, *input;
-    TSW_TRY(unpack(item, error, "{s:s, s:s !}", "output", &output, "input", &input));
+    const char *output = "", *input = "";
+    const json_key keys[] = {
+        {"output", true, .out_text = &output}, {"input", true, .out_text = &input}, {0}};
+    TSW_TRY(read_keys(item, keys, error));
     return tsw_registry_add_state(registry, output, input, error);
 }
 
@@ -118,9 +163,12 @@ static tsw_status read_registry(tsw_registry *registry, json_t *root, tsw_error 
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
                         "the registry has version %lld, and this tenstow reads version %d",
                         (long long)version, FORMAT_VERSION);
-    json_t *seen, *symbols = NULL, *tensors, *state = NULL;
-    TSW_TRY(unpack(root, error, "{s:o, s:o, s?o, s:o, s?o !}", "format", &seen, "version", &seen,
-                   "symbols", &symbols, "tensors", &tensors, "state", &state));
+    json_t *seen, *symbols = NULL, *tensors = NULL, *state = NULL;
+    const json_key keys[] = {
+        {"format", true, .out_value = &seen}, {"version", true, .out_value = &seen},
+        {"symbols", .out_value = &symbols},   {"tensors", true, .out_value = &tensors},
+        {"state", .out_value = &state},       {0}};
+    TSW_TRY(read_keys(root, keys, error));
     TSW_TRY(read_list(registry, symbols, "symbols", read_symbol, error));
     TSW_TRY(read_list(registry, tensors, "tensors", read_tensor, error));
     TSW_TRY(check_spaces(registry, error));
