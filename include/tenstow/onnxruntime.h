@@ -32,6 +32,12 @@ TSW_API void tsw_ort_cancel(tsw_engine *engine);
 
 TSW_API const char *tsw_ort_version(const tsw_engine *engine); // "1.24.2"
 
+// Shares the program's own instance of ONNX Runtime, which saves the memory of a second. `library`
+// is the path of a shared object that is loaded and has that instance inside, and `api_base` is its
+// `const OrtApiBase *`. From then on, that path as a `library` option means this instance. Create
+// your OrtEnv first, since whoever does so chooses the logger and the thread pools.
+TSW_API tsw_status tsw_ort_adopt(const char *library, const void *api_base, tsw_error *error);
+
 TSW_SIZED(tsw_ort_open, tsw_ort_options,
           (const char *path, const tsw_ort_options *options, tsw_engine **out_engine,
            tsw_error *error),

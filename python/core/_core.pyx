@@ -34,20 +34,23 @@ import threading
 
 import numpy
 
-from _tenstow_launcher import onnxruntime_library
+import _tenstow_launcher
 from tenstow._convert import as_array
 from tenstow._errors import (ArgumentError, CancelledError, EngineError, Error, FileError,
                              FormatError, InvalidPlanError, LimitError, NoFitError, StateError,
-                             UnavailableError, UnsupportedError, also_onnxruntimes)
+                             UnavailableError, UnsupportedError, also_onnxruntimes,
+                             imported_onnxruntime)
 from tenstow._progress import ProgressLine
 from tenstow._types import (CacheEntry, DeclaredAxis, GenerateStats, MicroNeeds, ModelMetadata,
-                            RunnerStats, Spec, WeightStats)
+                            ModelSurvey, RunnerStats, Spec, WeightStats)
 
 include "calls.pxi"
+include "library.pxi"
 include "arrays.pxi"
 include "registry.pxi"
 include "plan.pxi"
 include "model.pxi"
+include "survey.pxi"
 include "runner.pxi"
 include "generate.pxi"
 include "fit.pxi"

@@ -18,11 +18,24 @@ cdef dict EXCEPTIONS = {
     TSW_ERR_BUSY: StateError,
 }
 
+# The library's messages name an option as the command does, or as its own struct does.
+cdef dict ARGUMENT_NAMES = {
+    "--dim applies": "dims applies",
+    "--kernels applies": "kernels applies",
+    "--target applies": "target applies",
+    "--ignore-offsets applies": "ignore_offsets applies",
+    "(--ignore-offsets drops": "(ignore_offsets=True drops",
+    "max_extra_macs_percent is": "max_extra_macs is",
+}
+
 
 cdef int check(tsw_status status, tsw_error *error, uint64_t needed_bytes=0) except -1:
     if status == TSW_OK:
         return 0
-    exception = EXCEPTIONS.get(status, Error)(error.message.decode("utf-8", "replace"))
+    message = error.message.decode("utf-8", "replace")
+    for theirs, ours in ARGUMENT_NAMES.items():
+        message = message.replace(theirs, ours)
+    exception = EXCEPTIONS.get(status, Error)(message)
     if status == TSW_ERR_NO_FIT:
         exception.needed_bytes = needed_bytes
     raise exception
@@ -61,9 +74,17 @@ cdef uint64_t c_size(name, value) except? 0:
     cdef tsw_error error
     cdef uint64_t size
     if isinstance(value, str):
-        check(tsw_size_parse(c_text(value), &size, &error), &error)
+        if tsw_size_parse(c_text(value), &size, &error) != TSW_OK:
+            raise ArgumentError(f"{name}: {text_of(error.message)}")
         value = size
     return c_count(name, value, INT64_MAX)
+
+
+def check_options(options):
+    """Refuses a bad value among a Runner's keyword arguments, without opening a model."""
+    c_count("threads", options.get("threads"))
+    for name in "budget", "weight_budget", "tile_bytes":
+        c_size(name, options.get(name))
 
 
 @cython.final
@@ -93,7 +114,7 @@ cdef class Keep:
         return pointers
 
     cdef const char *library(self) except NULL:
-        return self.text(c_path(onnxruntime_library() or ""))
+        return self.text(library_path())
 
 
 cdef unsigned long main_thread

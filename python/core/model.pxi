@@ -102,11 +102,6 @@ cdef metadata_of(const tsw_onnx *onnx):
                          about.version, properties)
 
 
-cdef operators_of(const tsw_onnx *onnx):
-    cdef const tsw_graph *graph = tsw_onnx_graph(onnx)
-    return {text_of(graph.ops[op].type) for op in range(graph.op_count)}
-
-
 cdef ask_graph(const tsw_model *model, object (*question)(const tsw_onnx *)):
     cdef tsw_error error
     cdef tsw_onnx *onnx
@@ -173,35 +168,3 @@ def clear_cache():
         status = tsw_cache_clear(NULL, &removed, &error)
     check(status, &error)
     return removed
-
-
-def names_in_model(source):
-    """The names of a model's values, a DeclaredAxis for each axis of its inputs, and whether it has
-    external data."""
-    cdef size_t length
-    cdef const char *denotation
-    cdef tsw_error error
-    cdef tsw_file file
-    cdef tsw_onnx *onnx = NULL
-    cdef const tsw_graph *graph
-    cdef const tsw_spec *spec
-    memset(&file, 0, sizeof(file))
-    try:
-        if isinstance(source, bytes):
-            check(tsw_onnx_read(<const char *>source, len(source), NULL, &onnx, &error), &error)
-        else:
-            check(tsw_file_open(&file, c_path(source), NULL, &error), &error)
-            check(tsw_onnx_read(file.data, file.size, NULL, &onnx, &error), &error)
-        graph = tsw_onnx_graph(onnx)
-        values = {<bytes>graph.values[id].spec.name for id in range(graph.value_count)}
-        axes = []
-        for i in range(graph.subgraphs.inputs.count):
-            spec = &graph.values[graph.subgraphs.inputs.ids[i]].spec
-            for axis in range(spec.rank):
-                denotation = tsw_onnx_denotation(onnx, i, axis, &length)
-                axes.append(DeclaredAxis(text_of(spec.dims[axis].expression) or "",
-                                         denotation[:length].decode("utf-8", "surrogateescape")))
-        return sorted(values), axes, tsw_onnx_get_info(onnx).external_bytes > 0
-    finally:
-        tsw_onnx_destroy(onnx)
-        tsw_file_close(&file)

@@ -257,9 +257,6 @@ cdef class Session:
         """What the model says about itself."""
         return ask_graph(self.model, metadata_of)
 
-    def _operators(self):
-        return ask_graph(self.model, operators_of)
-
     def cancel(self):
         """From any thread: makes the calls in progress, if there are any, raise CancelledError."""
         cdef Lane lane

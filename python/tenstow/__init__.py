@@ -18,10 +18,11 @@ from tenstow._fit import Fit, fit
 from tenstow._generate import Generator, generate
 from tenstow._graph import Graph, Op, Value
 from tenstow._io_binding import IOBinding
-from tenstow._patch import FallbackWarning, patch, runner_of, unpatch
+from tenstow._patch import patch, runner_of, unpatch
 from tenstow._plan import Plan, plan, verify
 from tenstow._prepare import prepare
 from tenstow._runner import NodeArg, Runner
+from tenstow._served import FallbackWarning
 from tenstow._types import (
     CacheEntry,
     GenerateStats,

@@ -69,9 +69,14 @@ COUNTERPARTS: dict[type[Error], tuple[str, ...]] = {
 }
 
 
+def imported_onnxruntime() -> Any:
+    """That package's extension module, or None if the program has not imported it."""
+    return sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state")
+
+
 def also_onnxruntimes(error: Error) -> Error:
     """Lets `error` be caught as onnxruntime's too, in a program that has imported that."""
-    theirs = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state")
+    theirs = imported_onnxruntime()
     ours: type = type(error)
     if theirs and ours in COUNTERPARTS:
         error.__class__ = joint_class(ours, theirs)

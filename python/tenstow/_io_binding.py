@@ -1,5 +1,6 @@
 """Inputs and outputs named ahead of a run, behind the interface of onnxruntime.IOBinding."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -100,6 +101,19 @@ class IOBinding:
 
     def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
         return [as_array(result).copy() for result in self._made().values()]
+
+    def _copy_to(self, theirs: Any) -> None:
+        """Binds the same in an onnxruntime.IOBinding, which then needs this one to live."""
+        for name, value in self._inputs.items():
+            is_value = isinstance(value, sys.modules["onnxruntime"].OrtValue)
+            (theirs.bind_ortvalue_input if is_value else theirs.bind_cpu_input)(name, value)
+        for name, result in self._results.items():
+            if result is None:
+                theirs.bind_output(name)
+            elif isinstance(result, np.ndarray):
+                theirs.bind_output(name, "cpu", 0, result.dtype, result.shape, result.ctypes.data)
+            else:
+                theirs.bind_ortvalue_output(name, result)
 
     def _made(self) -> dict[str, Any]:
         for name, result in self._results.items():

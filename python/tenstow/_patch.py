@@ -12,27 +12,33 @@ import inspect
 import os
 import sys
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from tenstow._errors import Error, LimitError, UnsupportedError
+from tenstow import _core
+from tenstow._errors import CancelledError, Error, LimitError, NoFitError, UnsupportedError
 from tenstow._io_binding import BINDING, IOBinding
-from tenstow._runner import Runner, other_providers
-from tenstow._session_options import CPU, session_without_inputs
+from tenstow._runner import Runner
+from tenstow._served import ATTRIBUTES, SERVED, Served, warn
+from tenstow._session_options import session_without_inputs
+from tenstow._types import PatchOptions
 
-# Without a seed of their own, these follow onnxruntime.set_seed, which cannot reach a Runner.
-RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
-    f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
+# Where a patched onnxruntime.IOBinding keeps its session, and our binding once that is replaced.
+SESSION, REPLACED = "_tenstow_session", "_tenstow_replaced"
+# These work as they are, on a patched binding or on the attributes that a Runner fills.
+UNCHANGED = {
+    "io_binding",
+    "get_inputs",
+    "get_outputs",
+    "get_overridable_initializers",
+    "get_modelmeta",
+    "get_providers",
+    "get_provider_options",
+    "get_session_options",
 }
-SERVED = "_tenstow_served"
-
-
-class FallbackWarning(UserWarning):
-    """A patched session runs on plain ONNX Runtime."""
 
 
 class Changes:
@@ -63,6 +69,7 @@ class Changes:
 
 constructors, methods = Changes(), Changes()
 users: "weakref.WeakSet[Any]" = weakref.WeakSet()  # The objects that still need `methods`.
+chosen: PatchOptions = {}
 seeded = False
 lock = threading.RLock()
 
@@ -70,115 +77,75 @@ lock = threading.RLock()
 def renew_lock() -> None:
     global lock
     lock = threading.RLock()
+    for user in users:
+        if isinstance(user, Served):
+            user.lock = threading.RLock()
 
 
 os.register_at_fork(after_in_child=renew_lock)
 
 
-def warn(source: Any, why: object) -> None:
-    model = "a model in memory" if isinstance(source, bytes) else os.fsdecode(source)
-    reason = str(why).removeprefix(f"{model}: ")
-    message = FallbackWarning(f"tenstow leaves {model} to plain ONNX Runtime: {reason}")
-    try:
-        warnings.warn(message, stacklevel=1)
-    except FallbackWarning:  # The program makes warnings errors, and it ran before.
-        print(message, file=sys.stderr)
+class PrivateAttribute:
+    """Stands in the class for an attribute that only onnxruntime's own constructor sets.
+
+    An object's own value comes before it, and a subclass's __getattr__ after it.
+    """
+
+    def __init__(self, name: str, provide: Callable[[Any, str], None]) -> None:
+        self.name, self.provide = name, provide
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is not None:
+            self.provide(instance, self.name)
+            if self.name in vars(instance):
+                return vars(instance)[self.name]
+        raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}")
 
 
-def signature_of(source: Any) -> object:
-    if isinstance(source, bytes):
-        return None
-    try:
-        status = os.stat(source)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+def provide_to_session(session: Any, name: str) -> None:
+    served = vars(session).get(SERVED)
+    if served and name in ATTRIBUTES:
+        vars(session).setdefault(name, ATTRIBUTES[name](served.runner))
+    elif served:
+        served.give_way(session, f"the program reads {name}")
 
 
-def attributes_of(options: Any) -> dict[str, Any]:
-    members = vars(type(options)).items()
-    return {name: getattr(options, name) for name, it in members if isinstance(it, property)}
+def provide_to_binding(binding: Any, name: str) -> None:
+    if BINDING not in vars(binding) or isinstance(vars(binding)[SESSION], Runner):
+        return
+    session = vars(binding)[SESSION]
+    if served := vars(session).get(SERVED):
+        served.give_way(session, f"the program reads a binding's {name}")
+    inspect.unwrap(sys.modules["onnxruntime"].IOBinding.__init__)(binding, session)
+    ours = vars(binding)[REPLACED] = vars(binding).pop(BINDING)
+    ours._copy_to(binding)
 
 
-@contextlib.contextmanager
-def as_they_were(options: Any, before: dict[str, Any]) -> Iterator[None]:
-    """A program may have changed its SessionOptions since, for another session."""
-    changed = {name: now for name, now in attributes_of(options).items() if now != before[name]}
-    for name in changed:
-        setattr(options, name, before[name])
-    try:
-        yield
-    finally:
-        for name, now in changed.items():
-            setattr(options, name, now)
-
-
-def open_runner(
-    path_or_bytes: Any,
-    sess_options: Any = None,
-    providers: Any = None,
-    provider_options: Any = None,
-    **keywords: Any,
-) -> Runner:
+def add_private_attributes() -> None:
+    """Their names come from a plain session, which is not made until a Runner has been."""
     import onnxruntime
 
-    if others := set(other_providers(providers)) & set(onnxruntime.get_available_providers()):
-        raise UnsupportedError(f"it is to run on {', '.join(sorted(others))}")
-    from_model = os.environ.get("ORT_LOAD_CONFIG_FROM_MODEL") == "1"
-    if int(keywords.get("read_config_from_model", from_model)) == 1:
-        raise UnsupportedError("its configuration is to be read from the model")
-    if not isinstance(path_or_bytes, bytes) and not os.path.isfile(path_or_bytes):
-        raise UnsupportedError("it is not a regular file")
-    optimizers = keywords.get("disabled_optimizers")
-    runner = Runner(path_or_bytes, sess_options, [CPU], disabled_optimizers=optimizers)
-    for spec in *runner._inputs, *runner._outputs:
-        if spec.dtype not in np.sctypeDict or np.dtype(spec.dtype).isbuiltin != 1:
-            raise UnsupportedError(f'"{spec.name}" is {spec.dtype}, which NumPy lacks')
-    if seeded and RANDOM & runner._operators():
-        raise UnsupportedError("its random numbers follow onnxruntime.set_seed")
-    return runner
-
-
-class Served:
-    """A session's Runner, and what it takes to make the session a plain one later."""
-
-    def __init__(self, construct: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
-        self.runner = open_runner(*arguments, **keywords)
-        given = self.runner._model_path
-        source = arguments[0] if arguments else keywords.pop("path_or_bytes")
-        self.source = source if given is None else os.path.abspath(given)
-        self.signature = signature_of(self.source)
-        self.construct, self.arguments, self.keywords = construct, arguments[1:], keywords
-        self.attributes = attributes_of(self.runner._sess_options)
-        users.add(self)
-
-    def plain_twin(self, why: object) -> Any:
-        if signature_of(self.source) != self.signature:
-            raise UnsupportedError(
-                f"{why}, and plain ONNX Runtime cannot take over, as {self.source!s} has changed"
-            )
-        twin = object.__new__(sys.modules["onnxruntime"].InferenceSession)
-        with as_they_were(self.runner._sess_options, self.attributes):
-            self.construct(twin, self.source, *self.arguments, **self.keywords)
-        return twin
-
-    def give_way(self, session: Any, why: object, twin: Any = None) -> None:
-        with lock:
-            if SERVED not in vars(session):
-                return
-            plain = vars(twin or self.plain_twin(why))
-            vars(session).update(plain)
-            del vars(session)[SERVED]
-        warn(self.source, why)
+    session, binding = onnxruntime.InferenceSession, onnxruntime.IOBinding
+    with lock:
+        for name in vars(session_without_inputs()).keys() - vars(session).keys():
+            methods.set(session, name, PrivateAttribute(name, provide_to_session))
+        if "_iobinding" not in vars(binding):
+            methods.set(binding, "_iobinding", PrivateAttribute("_iobinding", provide_to_binding))
 
 
 def construct_session(original: Any, session: Any, *arguments: Any, **keywords: Any) -> None:
     vars(session).pop(SERVED, None)
     try:
-        served = Served(original, *arguments, **keywords)
+        served = Served(original, chosen, seeded, *arguments, **keywords)
+    except NoFitError:  # Plain ONNX Runtime would not keep to the budget either.
+        raise
     except Exception as cause:  # If the model or the arguments are at fault, onnxruntime says so.
         why = str(cause) or type(cause).__name__
     else:
+        users.add(served)
+        add_private_attributes()
+        for name in vars(session_without_inputs()):  # It may have been constructed before.
+            vars(session).pop(name, None)
         path = served.runner._model_path
         given = {"_model_path": path, "_model_bytes": served.source if path is None else None}
         vars(session).update(given, **{SERVED: served})
@@ -189,6 +156,8 @@ def construct_session(original: Any, session: Any, *arguments: Any, **keywords: 
 
 def is_ours_alone(runner: Runner, error: Error, names: Any, feed: Any) -> bool:
     """Whether onnxruntime might run what a Runner has refused."""
+    if isinstance(error, NoFitError | CancelledError):
+        return False
     if isinstance(error, UnsupportedError | LimitError) or not isinstance(feed, Mapping):
         return True
     # It takes any shape for an input that is declared a scalar.
@@ -214,7 +183,7 @@ def run(
             raise
         why = str(cause)
     # If this fails too, the call was at fault, and the Runner stays.
-    twin = served.plain_twin(why)
+    twin = served.plain_twin()
     outputs = original(twin, output_names, input_feed, run_options)
     served.give_way(session, why, twin)
     return outputs
@@ -236,24 +205,12 @@ def call_runner(original: Any, session: Any, *arguments: Any, **keywords: Any) -
     return original(session, *arguments, **keywords)
 
 
-def find_attribute(session: Any, name: str) -> Any:
-    """Only a plain session has onnxruntime's private attributes, such as `_sess`."""
-    served = vars(session).get(SERVED)
-    if served and name in plain_attributes():
-        served.give_way(session, f"the program reads {name}")
-    return object.__getattribute__(session, name)
-
-
-@functools.cache
-def plain_attributes() -> frozenset[str]:
-    return frozenset(vars(session_without_inputs()))
-
-
 def construct_binding(original: Any, binding: Any, session: Any) -> None:
     if SERVED not in getattr(session, "__dict__", ()) and not isinstance(session, Runner):
         original(binding, session)
         return
     vars(binding)[BINDING] = ours = IOBinding()
+    vars(binding)[SESSION] = session
     users.add(ours)
 
 
@@ -275,24 +232,35 @@ def public_methods(owner: type) -> Iterator[str]:
             yield name
 
 
-def patch() -> contextlib.AbstractContextManager[Any]:
+def choose(options: PatchOptions) -> None:
+    global chosen
+    chosen = options
+
+
+def patch(**options: Unpack[PatchOptions]) -> contextlib.AbstractContextManager[Any]:
     """From now on, each new onnxruntime.InferenceSession runs on a Runner if it can.
 
-    `unpatch` undoes it, and so does the end of a `with` block on the result.
+    Each Runner gets `options`, on top of those of an earlier call. `unpatch` undoes all calls, and
+    the end of a `with` block on the result undoes this one.
     """
     import onnxruntime
 
     session, binding = onnxruntime.InferenceSession, onnxruntime.IOBinding
+    if unknown := options.keys() - PatchOptions.__optional_keys__:
+        known = ", ".join(PatchOptions.__annotations__)
+        raise TypeError(f"patch() has no option {min(unknown)!r}; its options are {known}")
+    _core.check_options(options)
     scope = contextlib.ExitStack()
     with lock:
+        scope.callback(choose, chosen)
+        choose(chosen | options)
         if not methods.before:
             special: dict[str, Callable[..., Any]] = {
                 "run": run,
                 "run_with_iobinding": run_with_iobinding,
             }
-            for name in set(public_methods(session)) - {"io_binding"}:
+            for name in set(public_methods(session)) - UNCHANGED:
                 methods.wrap(session, name, special.get(name, call_runner))
-            methods.set(session, "__getattr__", find_attribute)
             methods.wrap(binding, "__init__", construct_binding)
             for name in list(public_methods(binding)):
                 methods.wrap(binding, name, call_binding)
@@ -307,6 +275,7 @@ def unpatch() -> None:
     """New sessions are plain again. Those that are open keep their Runners."""
     with lock:
         constructors.undo()
+        choose({})
         if not users:
             methods.undo()
 

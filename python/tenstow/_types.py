@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 
@@ -41,6 +41,23 @@ class ModelOptions(NamedTuple):
     generates: bool = False
     tiling: bool = True
     tile_bytes: Size | None = None
+
+
+class PatchOptions(TypedDict, total=False):
+    """The arguments of Runner that `patch` gives to each one."""
+
+    threads: int | None
+    budget: Size | None
+    weight_budget: Size | None
+    copy_weights: bool
+    tiling: bool
+    tile_bytes: Size | None
+
+
+class ModelSurvey(NamedTuple):
+    ends: list[Spec]  # The inputs and outputs.
+    is_random: bool
+    data_files: list[str]  # The real paths of its external data.
 
 
 class DeclaredAxis(NamedTuple):

@@ -3,6 +3,8 @@
 import gc
 import os
 import pickle
+import shutil
+import subprocess
 import sys
 import warnings
 import weakref
@@ -20,6 +22,8 @@ from support.shell import run
 
 TANH = "m (float[n, 4] x) => (float[n, 4] y) { y = Tanh(x) }"
 FEED = {"x": seeded(3, 4)}
+LAUNCH = [sys.executable, "-m", "tenstow.launch"]
+ENV = os.environ | {"PYTHONPATH": os.pathsep.join([str(BUILD / "python"), *sys.path])}
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +87,7 @@ def test_it_can_be_undone(path):
     del session
     gc.collect()
     tenstow.unpatch()
-    assert "run" not in vars(InferenceSession) and "__getattr__" not in vars(InferenceSession)
+    assert "run" not in vars(InferenceSession) and "_sess" not in vars(InferenceSession)
 
 
 def zip_map(folder):
@@ -183,14 +187,141 @@ def test_the_rest_of_the_interface_makes_a_session_plain(path, use, monkeypatch)
     assert_identical(binding.copy_outputs_to_cpu(), session.run(None, FEED))
 
 
-def test_a_changed_file_never_takes_over(path):
+def save_product(folder, seed, width=300, **options):
+    folder.mkdir(exist_ok=True)
+    text = f"m (float[n, 4] x) => (float[n, {width}] y) {{ y = MatMul(x, w) }}"
+    model = onnx.load(save_model(folder / "m.onnx", text, w=seeded(4, width) + np.float32(seed)))
+    (folder / "w.data").unlink(missing_ok=True)
+    onnx.save(model, folder / "m.onnx", location="w.data", **options)
+    return folder / "m.onnx"
+
+
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("change", ["deleted", "replaced", "overwritten"])
+def test_plain_takes_over_from_the_files_as_they_were(tmp_path, change, external):
+    path = save_product(tmp_path / "model", 0, save_as_external_data=external)
+    # Without a copy, only the descriptors are left.
+    with tenstow.patch(copy_weights=change != "overwritten"):
+        session = InferenceSession(path)
+    before = session.run(None, FEED)
+    if change != "overwritten":
+        shutil.rmtree(path.parent)
+    if change != "deleted":
+        save_product(path.parent, 1, save_as_external_data=external)
+    with pytest.warns(tenstow.FallbackWarning, match="get_input_memory_infos"):
+        assert session.get_input_memory_infos()
+    assert session._model_path == str(path) and tenstow.runner_of(session) is None
+    assert_identical(session.run(None, FEED), before)
+
+
+def test_a_large_file_that_was_overwritten_never_takes_over(tmp_path):
+    path = save_product(tmp_path, 0, width=1_100_000)
     session = InferenceSession(path)
     before = session.run(None, FEED)
-    save_model(path, TANH.replace("Tanh", "Sigmoid"))
+    save_product(tmp_path, 1)
     with pytest.raises(tenstow.UnsupportedError, match="has changed"):
         session.get_input_memory_infos()
     assert session.end_profiling() == ""
     assert_identical(session.run(None, FEED), before)
+
+
+def test_sessions_hold_few_descriptors_and_give_them_back(path):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd"))
+    sessions = [InferenceSession(path, options) for _ in range(80)]
+    assert len(os.listdir("/proc/self/fd")) <= before + 64
+    with pytest.warns(tenstow.FallbackWarning):
+        assert sessions[-1]._sess
+    del sessions
+    assert len(os.listdir("/proc/self/fd")) == before
+
+
+def test_what_describes_a_session_is_of_onnxruntimes_types(path):
+    ours, theirs = InferenceSession(path), plain_session(path)
+    [x], [y] = ours.get_inputs(), ours.get_outputs()
+    assert isinstance(x, onnxruntime.NodeArg) and str(x) == str(theirs.get_inputs()[0])
+    assert {x: 1, y: 2}[ours.get_inputs()[0]] == 1
+    assert isinstance(ours.get_modelmeta(), onnxruntime.ModelMetadata)
+    assert ours._inputs_meta == [x] and ours._providers == theirs._providers
+    assert ours.get_session_options() is ours.get_session_options()
+    assert tenstow.runner_of(ours)
+
+
+class Forwarding(InferenceSession):
+    def __getattr__(self, name):
+        return getattr(self._sess, name)
+
+
+def test_a_subclass_may_have_its_own_getattr(path):
+    session = Forwarding(path)
+    before = session.run(None, FEED)
+    assert session.get_inputs()[0].name == "x" and tenstow.runner_of(session)
+    with pytest.warns(tenstow.FallbackWarning, match="reads _sess"):
+        assert session.inputs_meta[0].name == "x"
+    assert_identical(session.run(None, FEED), before)
+
+
+@pytest.mark.parametrize("into", ["nothing", "memory", "value"])
+def test_a_bindings_own_object_has_what_was_bound(path, into):
+    session, x = InferenceSession(path), FEED["x"].copy()
+    binding, y = session.io_binding(), np.zeros_like(x)
+    binding.bind_cpu_input("x", x)
+    if into == "value":
+        binding.bind_ortvalue_output("y", onnxruntime.OrtValue.ortvalue_from_numpy(y))
+    else:
+        binding.bind_output("y", "cpu", 0, *(y.dtype, y.shape, y.ctypes.data) * (into == "memory"))
+    session.run_with_iobinding(binding)
+    x += 1
+    expected = session.run(None, {"x": x})
+    with pytest.warns(tenstow.FallbackWarning, match="_iobinding"):
+        theirs = binding._iobinding
+    session._sess.run_with_iobinding(theirs, None)
+    assert_identical(binding.copy_outputs_to_cpu() if into == "nothing" else [y], expected)
+
+
+def test_options_reach_each_runner(tmp_path):
+    path = save_product(tmp_path, 0, width=100_000)
+
+    def is_shared():
+        return bool(tenstow.runner_of(InferenceSession(path)).weights.shared_bytes)
+
+    with tenstow.patch(copy_weights=True):
+        with tenstow.patch(budget="1KiB"):
+            assert not is_shared()
+            with pytest.raises(tenstow.NoFitError):
+                InferenceSession(path).run(None, {"x": FEED["x"].tolist()})
+        assert InferenceSession(path).run(None, FEED) and not is_shared()
+    assert is_shared()
+    with tenstow.patch(weight_budget=1), pytest.raises(tenstow.NoFitError):
+        InferenceSession(path)
+    with pytest.raises(TypeError, match="no option 'tile'; its options are threads, "):
+        tenstow.patch(tile=False)
+    with pytest.raises(tenstow.ArgumentError, match=r"weight_budget: .*lots"):
+        tenstow.patch(weight_budget="lots")
+    assert is_shared()
+
+
+def test_filters_inside_a_branch_are_shared(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        m (float[1, 600, 9] x, bool c) => (float[1, 600, 9] y) {
+            y = If<then_branch = a () => (float[1, 600, 9] p) { p = Conv(x, w) },
+                   else_branch = b () => (float[1, 600, 9] q) { q = Neg(x) }>(c) }""")
+    [branch] = [it.g for it in model.graph.node[0].attribute if it.name == "then_branch"]
+    branch.initializer.append(onnx.numpy_helper.from_array(seeded(600, 600, 1), "w"))
+    onnx.save(model, path := tmp_path / "m.onnx")
+    session, feed = InferenceSession(path), {"x": seeded(1, 600, 9), "c": np.array(True)}
+    assert_identical(session.run(None, feed), plain_session(path).run(None, feed))
+    assert tenstow.runner_of(session).weights.why_private is None
+
+
+def test_a_fallback_loads_the_model_once(tmp_path, cache):
+    text = """m (float[n, 4] x) => (float8e4m3fn[n, 100000] y) {
+        product = MatMul(x, w)  y = Cast<to = 17>(product) }"""
+    with pytest.warns(tenstow.FallbackWarning, match="float8"):
+        InferenceSession(save_model(tmp_path / "m.onnx", text, w=seeded(4, 100_000)))
+    assert tenstow.cache_entries() == []
 
 
 def test_a_call_that_both_refuse_keeps_the_runner(path):
@@ -212,10 +343,10 @@ PROGRAM = """
 import atexit, os, pickle, sys, onnxruntime, tenstow
 import beside
 onnxruntime.set_seed(1)
-served = [bool(tenstow.runner_of(onnxruntime.InferenceSession(path))) for path in sys.argv[1:]]
+served = [bool(tenstow.runner_of(onnxruntime.InferenceSession(path))) for path in sys.argv[1:3]]
 def report():
     pickle.dumps(report)
-    print(__name__, os.path.basename(sys.argv[0]), served)
+    print(__name__, os.path.basename(sys.argv[0]), sys.argv[3:], served)
 atexit.register(report)
 """
 
@@ -225,8 +356,43 @@ def test_launching_patches_a_program_and_a_seed_is_followed(path, tmp_path):
     noise = save_model(tmp_path / "noise.onnx", TANH.replace("Tanh", "RandomNormalLike"))
     (tmp_path / "program.py").write_text(PROGRAM)
     (tmp_path / "beside.py").touch()
-    launch = [sys.executable, "-m", "tenstow.launch"]
-    env = os.environ | {"PYTHONPATH": str(BUILD / "python")}
     for program, folder in ([tmp_path / "program.py"], "/"), (["-m", "program"], tmp_path):
-        printed = run(*launch, *program, path, noise, cwd=folder, env=env)
-        assert printed == "__main__ program.py [True, False]\n"
+        printed = run(*LAUNCH, *program, path, noise, "--", "-h", "--budget", cwd=folder, env=ENV)
+        assert printed == "__main__ program.py ['--', '-h', '--budget'] [True, False]\n"
+
+
+@pytest.mark.unsanitized
+def test_launching_takes_options(path, tmp_path):
+    (tmp_path / "program.py").write_text(
+        f"import onnxruntime; onnxruntime.InferenceSession({str(path)!r})"
+        ".run(None, {'x': [[1, 2, 3, 4]] * 999})"
+    )
+
+    def complaint(*options):
+        command = [*LAUNCH, *options, tmp_path / "program.py"]
+        return subprocess.run(command, env=ENV, capture_output=True, text=True).stderr
+
+    assert complaint("--no-tiling", "--threads", "1", "--budget=1MiB") == ""
+    assert "NoFitError" in complaint("--budget", "1KiB")
+    assert "error: budget: " in complaint("--budget", "lots")
+
+
+SEEDED_FIRST = """
+import sys, numpy, onnxruntime
+onnxruntime.set_seed(5)
+import tenstow
+if sys.argv[2] == "patched":
+    tenstow.patch()
+session = onnxruntime.InferenceSession(sys.argv[1])
+print(session.run(None, {"x": numpy.zeros((2, 4), numpy.float32)}))
+assert bool(tenstow.runner_of(session)) == (sys.argv[2] == "patched")
+assert "libonnxruntime.so" not in open("/proc/self/maps").read()
+"""
+
+
+@pytest.mark.unsanitized
+def test_the_programs_own_onnx_runtime_is_used_with_its_seed(tmp_path):
+    noise = save_model(tmp_path / "noise.onnx", TANH.replace("Tanh", "RandomNormalLike"))
+    env = ENV | {"TENSTOW_ONNXRUNTIME": ""}
+    program = [sys.executable, "-c", SEEDED_FIRST, noise]
+    assert run(*program, "patched", env=env) == run(*program, "plain", env=env)

@@ -72,6 +72,20 @@ def places(graph, **options):
     return dict(zip(plan.names, plan.offsets.tolist(), strict=True)), plan.arena_bytes
 
 
+@pytest.mark.parametrize(
+    ("given", "named"),
+    [
+        ({"dims": {"n": 1}}, "dims"),
+        ({"kernels": "reference"}, "kernels"),
+        ({"target": "cortex-m4"}, "target"),
+    ],
+)
+def test_messages_use_pythons_names(tmp_path, given, named):
+    (tmp_path / "in.csv").write_text("id,lower,upper,size\na,0,1,8\n")
+    with pytest.raises(tenstow.ArgumentError, match=f": {named} applies only"):
+        tenstow.plan(tmp_path / "in.csv", **given)
+
+
 def test_a_graph_shares_what_its_operators_allow():
     assert places(branches(*["other"] * 4))[1] == 320
     graph = branches("elementwise", "view", "elementwise", "concat")

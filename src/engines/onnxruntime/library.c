@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "system/system.h"
 #include "system/threads.h"
+#include "tenstow/onnxruntime.h"
 
 typedef struct ort_functions {
     const OrtApiBase *(*get_base)(void);
@@ -19,7 +20,37 @@ typedef struct ort_instance {
     void *asked_for;
     ort_functions functions;
     bool is_the_hosts;
+    const OrtApiBase *base;
 } ort_instance;
+
+static const tsw_import imports[] = {
+    {"OrtGetApiBase", offsetof(ort_functions, get_base)},
+    {"_ZSt17__throw_bad_allocv", offsetof(ort_functions, throw_bad_alloc)},
+};
+static tsw_lock instances_lock = {PTHREAD_MUTEX_INITIALIZER};
+static ort_instance *instances;
+
+static tsw_status keep(ort_instance instance, tsw_error *error) {
+    instance.next = instances;
+    ort_instance *kept = malloc(sizeof *kept);
+    if (!kept) return tsw_no_memory(error);
+    *(instances = kept) = instance;
+    return TSW_OK;
+}
+
+tsw_status tsw_ort_adopt(const char *library, const void *api_base, tsw_error *error) {
+    if (!library || !api_base)
+        return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the library or its OrtApiBase is NULL");
+    ort_instance instance = {
+        .asked_for = tsw_library_find(library), .is_the_hosts = true, .base = api_base};
+    if (!instance.asked_for)
+        return TSW_FAIL(error, TSW_ERR_ARGUMENT, "this process has not loaded %s", library);
+    TSW_TRY(tsw_library_load(library, imports + 1, 1, &instance.functions, error));
+    tsw_lock_take(&instances_lock);
+    tsw_status status = keep(instance, error);
+    tsw_lock_drop(&instances_lock);
+    return status;
+}
 
 // Two instances would both register their operators with an ONNX library that they share.
 static bool can_copy(void *library) {
@@ -27,11 +58,6 @@ static bool can_copy(void *library) {
 }
 
 static tsw_status find_instance(const char *path, ort_instance *out, tsw_error *error) {
-    static const tsw_import imports[] = {
-        {"OrtGetApiBase", offsetof(ort_functions, get_base)},
-        {"_ZSt17__throw_bad_allocv", offsetof(ort_functions, throw_bad_alloc)},
-    };
-    static ort_instance *instances;
     void *loaded = tsw_library_find(path);
     for (const ort_instance *known = instances; known; known = known->next) {
         if (known->asked_for != loaded) continue;
@@ -43,38 +69,35 @@ static tsw_status find_instance(const char *path, ort_instance *out, tsw_error *
                   tsw_library_copy(loaded, &copy);
     TSW_TRY(tsw_library_load(copied ? copy.text : path, imports, TSW_LENGTH(imports),
                              &out->functions, error));
-    ort_instance *kept = malloc(sizeof *kept);
-    if (!kept) return tsw_no_memory(error);
-    *kept = *out =
-        (ort_instance){instances, tsw_library_find(path), out->functions, loaded && !copied};
-    instances = kept;
-    return TSW_OK;
+    *out = (ort_instance){.asked_for = tsw_library_find(path),
+                          .functions = out->functions,
+                          .is_the_hosts = loaded && !copied,
+                          .base = out->functions.get_base()};
+    return keep(*out, error);
 }
 
 tsw_status tsw_ort_library_load(tsw_ort_library *library, const char *path, tsw_error *error) {
-    static tsw_lock lock = {PTHREAD_MUTEX_INITIALIZER};
     if (!path || !*path) path = secure_getenv("TENSTOW_ONNXRUNTIME");
     if (!path || !*path) path = "libonnxruntime.so.1";
     ort_instance instance;
     tsw_error cause;
-    tsw_lock_take(&lock);
+    tsw_lock_take(&instances_lock);
     tsw_status status = find_instance(path, &instance, &cause);
-    tsw_lock_drop(&lock);
+    tsw_lock_drop(&instances_lock);
     if (status != TSW_OK)
         return TSW_FAIL(error, TSW_ERR_UNAVAILABLE,
                         "cannot load ONNX Runtime (%s); install it, or set TENSTOW_ONNXRUNTIME to "
                         "the path of its shared library",
                         cause.message);
-    ort_functions found = instance.functions;
-    library->throw_bad_alloc = found.throw_bad_alloc;
+    library->throw_bad_alloc = instance.functions.throw_bad_alloc;
     library->is_the_hosts = instance.is_the_hosts;
 
     // An older library prints a complaint if it is asked for our version of the API.
-    library->version = found.get_base()->GetVersionString();
+    library->version = instance.base->GetVersionString();
     char *rest;
     long major = strtol(library->version, &rest, 10);
     bool recent = major > 1 || (*rest == '.' && strtol(rest + 1, NULL, 10) >= TSW_ORT_API_VERSION);
-    library->api = recent ? found.get_base()->GetApi(TSW_ORT_API_VERSION) : NULL;
+    library->api = recent ? instance.base->GetApi(TSW_ORT_API_VERSION) : NULL;
     if (!library->api)
         return TSW_FAIL(error, TSW_ERR_UNAVAILABLE,
                         "%s is ONNX Runtime %s, but tenstow needs 1.%d or later", path,
