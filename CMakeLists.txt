@@ -1,7 +1,14 @@
 cmake_minimum_required(VERSION 3.21)
 file(STRINGS include/tenstow/status.h version_line REGEX "define TSW_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(tenstow VERSION ${version} LANGUAGES C DESCRIPTION "The tensor layer for inference")
+project(tenstow VERSION ${version} LANGUAGES NONE DESCRIPTION "The tensor layer for inference")
+include(cmake/require.cmake)
+if(SKBUILD)
+  include(CheckLanguage)
+  check_language(C)
+  tenstow_require(CMAKE_C_COMPILER "a C compiler" TENSTOW_PYTHON)
+endif()
+enable_language(C)
 
 # The core needs only C11 and libc. Each other part is an option, and one that is on stops the
 # configuration when its dependency is missing.

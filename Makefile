@@ -6,6 +6,8 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 SUM := $(firstword $(shell cksum environment.yml))
 TOOLS := $(ENV)/.tools-$(SUM)
 PEERS := $(ENV)/.peers-$(SUM)
+ARCH := $(shell uname -m)
+SYSROOT := $(CURDIR)/.cache/glibc-2.28
 JOBS ?= $(shell nproc)
 export PATH := $(ENV)/bin:$(PATH)
 export CONDA_PREFIX := $(ENV)
@@ -14,7 +16,7 @@ MAKEFLAGS += --no-print-directory
 export ORT_DISABLE_TELEMETRY := 1
 export OCL_ICD_VENDORS := $(ENV)/etc/OpenCL/vendors
 
-.PHONY: all configure demo test lint format bench sanitize fuzz clean
+.PHONY: all configure demo wheel test test-versions lint format bench sanitize fuzz clean
 
 all: configure
 	cmake --build build -j $(JOBS)
@@ -26,10 +28,24 @@ configure: $(TOOLS)
 demo: all
 	python examples/demo.py
 
+# Built against the oldest glibc that ONNX Runtime's own wheels run on.
+DIST ?= dist
+wheel: $(PEERS) $(SYSROOT)/.complete
+	rm -rf build/wheel
+	CFLAGS=--sysroot=$(SYSROOT)/$(ARCH)-conda-linux-gnu/sysroot python -m build --no-isolation -o build/wheel
+	auditwheel repair --plat manylinux_2_28_$(ARCH) --only-plat -w $(DIST) build/wheel/*.whl
+	cp build/wheel/*.tar.gz $(DIST)
+
 test: $(PEERS)
 	$(MAKE) all
 	ctest --test-dir build -j $(JOBS) --output-on-failure
 	python -m pytest -n $(JOBS) --dist loadfile
+
+# The runner's tests again, on the oldest and the newest ONNX Runtime that we support.
+VERSIONS ?= 1.24.1 1.32.0
+test-versions: $(PEERS)
+	$(MAKE) all
+	.ci/versions $(VERSIONS)
 
 # The tests again under ASan and UBSan, with line coverage, and then the threaded ones under TSan.
 sanitize: $(PEERS)
@@ -63,6 +79,12 @@ $(TOOLS):
 	mkdir -p .cache
 	sed '/- pip:/,$$d' environment.yml > .cache/tools.yml
 	$(CONDA) env create --quiet --yes --prefix $(ENV) --file .cache/tools.yml
+	touch $@
+
+$(SYSROOT)/.complete:
+	rm -rf $(SYSROOT)
+	$(CONDA) create --quiet --yes --prefix $(SYSROOT) --override-channels --channel conda-forge \
+	    sysroot_linux-$(ARCH:x86_%=%)=2.28
 	touch $@
 
 $(PEERS): $(TOOLS)

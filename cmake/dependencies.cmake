@@ -1,16 +1,5 @@
 # Finds what the enabled parts need, and sets tenstow_includes and tenstow_libraries.
 
-function(tenstow_require variable what option)
-  if(${variable})
-    return()
-  endif()
-  if(NOT SKBUILD)
-    set(otherwise ", or leave that part out with -D${option}=OFF")
-  endif()
-  message(FATAL_ERROR "tenstow needs ${what}. Install it and name its prefix in "
-                      "CMAKE_PREFIX_PATH${otherwise}.")
-endfunction()
-
 # Finds a header, which must have a line that matches `recent`, and adds its folder to the includes.
 function(tenstow_require_header variable header recent what option)
   set(lines "")

@@ -1,4 +1,4 @@
-"""FetchContent, the sdist's wheel, and pip from a git URL. Each builds all of tenstow again.
+"""FetchContent, `make wheel`, and pip from a git URL. Each builds all of tenstow again.
 
 They prove packaging alone, so they compile without optimising.
 """
@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import venv
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
@@ -87,6 +86,17 @@ def test_a_missing_or_old_dependency_is_named(tmp_path, header, text, message):
     assert re.search(message, refusal(tmp_path, *only_there, f"-DCMAKE_PREFIX_PATH={tmp_path}"))
 
 
+@pytest.mark.parametrize("named", ["a C compiler", "jansson"])
+def test_pips_error_gives_the_readmes_apt_line(tmp_path, monkeypatch, named):
+    if "compiler" in named:
+        monkeypatch.setenv("CC", str(tmp_path / "absent"))
+    nowhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    said = refusal(tmp_path, "-DSKBUILD=2", *nowhere)
+    [packages] = re.findall(r"sudo apt-get install (.*)", (ROOT / "README.md").read_text())
+    assert f"tenstow needs {named}" in said and f"sudo apt-get install {packages} " in said
+    assert f" {packages}\n" in (ROOT / ".ci/packages").read_text()
+
+
 def test_the_python_package_is_never_reduced(tmp_path):
     said = refusal(tmp_path, "-DTENSTOW_PYTHON=ON", "-DTENSTOW_FORMATS=OFF")
     assert "The Python package needs" in said
@@ -99,14 +109,14 @@ def refusal(folder, *options):
     return " ".join(done.stderr.split())
 
 
-def install_and_check(folder, requirement):
+def install_and_check(folder, base_python, requirement, env):
     """In a clean virtual environment, with the dependencies that the package declares."""
-    venv.create(folder / "venv", symlinks=True)
+    run(base_python, "-m", "venv", folder / "venv", env=env)
     python = folder / "venv/bin/python"
     pins = [f"{name}=={version(name)}" for name in ("numpy", "onnxruntime")]
     (folder / "pins.txt").write_text("\n".join(pins))
-    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
-    run(*pip, "--constraint", folder / "pins.txt", requirement, env=BUILDING)
+    pip = [python, "-m", "pip", "install", "--no-compile"]
+    run(*pip, "--constraint", folder / "pins.txt", requirement, env=env)
     write_project(folder)
     check_main_job(folder, python, "main.py")
 
@@ -120,10 +130,10 @@ def install_and_check(folder, requirement):
     shutil.rmtree(folder / "venv")
 
 
-def test_the_wheel_from_the_sdist(repository, tmp_path):
+def test_make_wheel(tmp_path):
     dist = tmp_path / "dist"
-    run(sys.executable, "-m", "build", "--no-isolation", "-o", dist, repository, env=BUILDING)
-    [sdist], [wheel] = dist.glob("*.tar.gz"), dist.glob("*-cp311-abi3-*.whl")
+    run("make", "wheel", f"DIST={dist}", cwd=ROOT, env=BUILDING)
+    [sdist], [wheel] = dist.glob("*.tar.gz"), dist.glob("*-cp311-abi3-manylinux_2_28_*.whl")
     with tarfile.open(sdist) as archive:
         assert not [name for name in archive.getnames() if re.search(r"/(build|\.conda)/", name)]
     with zipfile.ZipFile(wheel) as archive:
@@ -136,9 +146,17 @@ def test_the_wheel_from_the_sdist(repository, tmp_path):
     needed = set(re.findall(r"Shared library: \[(\S+?)\.so", run("readelf", "-d", extension)))
     glibc = {"libc", "libm", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
     assert needed - glibc == {"libjansson-tenstow"}
-    assert run("nm", "-Dj", "--defined-only", extension).split() == ["PyInit__core"]
-    install_and_check(tmp_path, wheel)
+    assert run("nm", "-Dj", "--defined-only", extension).split() == [
+        "PyInit__core",
+        "RegisterCustomOps",
+    ]
+    install_and_check(tmp_path, sys.executable, wheel, BUILDING)
 
 
-def test_pip_installs_a_git_url(repository, tmp_path):
-    install_and_check(tmp_path, f"git+{repository.as_uri()}")
+def test_pip_installs_a_git_url_with_debians_packages_alone(repository, tmp_path, system_tool):
+    for header in "jansson.h", "xxhash.h":
+        system_tool(f"/usr/include/{header}")
+    tools = re.compile(r"CONDA|CMAKE|CC$|CXX$|.*FLAGS$")
+    env = {name: value for name, value in BUILDING.items() if not tools.match(name)}
+    env["PATH"] = "/usr/bin:/bin"
+    install_and_check(tmp_path, system_tool("/usr/bin/python3"), f"git+{repository.as_uri()}", env)
