@@ -6,7 +6,7 @@
 
 #include "tenstow/registry.h"
 
-enum { CLI_DONE = 0, CLI_NO_FIT = 1, CLI_BAD_INPUT = 2 };
+enum { CLI_DONE = 0, CLI_NO_FIT = 1, CLI_DIFFERS = 1, CLI_BAD_INPUT = 2 };
 
 // Strings from the command line, which last as long as the process.
 typedef struct cli_list {
@@ -79,6 +79,7 @@ void cli_progress(const char *format, ...) TSW_PRINTF(1, 2);
 int cli_inspect(int argc, char **argv);
 int cli_plan(int argc, char **argv);
 int cli_verify(int argc, char **argv);
+int cli_compare(int argc, char **argv);
 int cli_run(int argc, char **argv);
 int cli_generate(int argc, char **argv);
 int cli_prepare(int argc, char **argv);

@@ -12,6 +12,7 @@ static const struct {
     int (*run)(int argc, char **argv);
     const char *about;
 } commands[] = {
+    {"compare", cli_compare, "Measure an ONNX model on plain ONNX Runtime and on tenstow"},
     {"inspect", cli_inspect, "List the tensors of a model, registry, spec list or log"},
     {"plan", cli_plan, "Pack a CSV's or a model's buffers into the least memory"},
     {"verify", cli_verify, "Check a plan from any tool"},
@@ -26,7 +27,7 @@ enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 
 static void print_help(FILE *stream) {
     (void)fputs("Usage: tenstow COMMAND [OPTION]... FILE\n\n"
-                "Describe a model's tensors, pack them into the least memory, and run it.\n\n"
+                "Run the same model, with the same results, in a fraction of the memory.\n\n"
                 "Commands:\n",
                 stream);
     for (int i = 0; i < COMMAND_COUNT; i++)
@@ -35,8 +36,8 @@ static void print_help(FILE *stream) {
         "\nOptions:\n"
         "  --help     Show this text, or after a command, its options\n"
         "  --version  Show the version\n\n"
-        "Exit status: 0 done; 1 does not fit, or the plan is invalid; 2 bad usage or input.\n\n"
-        "Example:\n  tenstow run model.onnx --dim batch=8\n",
+        "Exit status: 0 done; 1 does not fit, is invalid or differs; 2 bad usage or input.\n\n"
+        "Example:\n  tenstow compare model.onnx --dim batch=8\n",
         stream);
 }
 

@@ -15,6 +15,14 @@ const tsw_model_options *cli_model_options(cli_model *model) {
     return &model->options;
 }
 
+tsw_status cli_runner_open(cli_model *model, const char *path, const tsw_runner_options *options,
+                           tsw_runner **out_runner, tsw_error *error) {
+    tsw_status status = tsw_model_open(path, cli_model_options(model), &model->model, error);
+    if (status) return status;
+    status = tsw_runner_create(model->model, options, out_runner, error);
+    return status ? tsw_error_prefix(error, status, "%s", path) : TSW_OK;
+}
+
 json_t *cli_json_weights(const tsw_model *model) {
     tsw_weight_stats stats = tsw_model_weight_stats(model);
     return json_pack(

@@ -3,7 +3,7 @@
 #define TENSTOW_CLI_MODEL_H
 
 #include "cli.h"
-#include "tenstow/model.h"
+#include "tenstow/runner.h"
 
 typedef struct cli_model {
     tsw_model_options options;
@@ -23,10 +23,16 @@ typedef struct cli_model {
     {"no-tiling", CLI_FLAG, &(m).options.no_tiling, NULL, "never run the graph in pieces"}, \
     {"tile-bytes", CLI_BYTES, &(m).options.tile_bytes, "BYTES", "the size of those pieces"}, \
     CLI_SETTING_OPTION(m)
+#define CLI_RUNNER_OPTIONS(o) \
+    {"split", CLI_TEXT, &(o).split, "DIM", "run in slices of this outer dimension"}, \
+    {"budget", CLI_BYTES, &(o).budget_bytes, "BYTES", "for the arena and the outputs"}
 // clang-format on
 
 // The options with the lists in them, and with progress shown on a terminal.
 const tsw_model_options *cli_model_options(cli_model *model);
+// Opens the model, which the caller destroys in any case, and a runner on it.
+tsw_status cli_runner_open(cli_model *model, const char *path, const tsw_runner_options *options,
+                           tsw_runner **out_runner, tsw_error *error);
 
 json_t *cli_json_weights(const tsw_model *model);
 void cli_rows_weights(const tsw_model *model);

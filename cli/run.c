@@ -3,19 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 
+#include "inputs.h"
+#include "measure.h"
 #include "model.h"
-#include "tenstow/format.h"
 #include "tenstow/npy.h"
 #include "tenstow/state.h"
 #include "tenstow/units.h"
-
-typedef struct given_input {
-    const char *name, *path;
-    tsw_file file;
-    tsw_tensor tensor;
-} given_input;
 
 typedef struct saved_output {
     char *path;
@@ -24,15 +18,13 @@ typedef struct saved_output {
 
 typedef struct run_request {
     cli_arguments arguments;
-    cli_list input_pairs, dim_pairs;
+    cli_inputs inputs;
     cli_model model;
     const char *folder;
-    uint32_t repeat, seed;
+    uint32_t repeat;
     tsw_runner_options options;
 
     tsw_runner *runner;
-    given_input *inputs;
-    tsw_extent *extents;
     const uint32_t *output_ids;
     uint32_t output_count;
     saved_output *outputs;
@@ -41,14 +33,10 @@ typedef struct run_request {
 
 static void parse(int argc, char **argv, run_request *r) {
     const cli_option options[] = {
-        {"input", CLI_LIST, &r->input_pairs, "NAME=FILE.npy",
-         "an input; the others get seeded data"},
-        {"dim", CLI_LIST, &r->dim_pairs, "NAME=N", "the extent of a dimension, for seeded inputs"},
-        {"seed", CLI_COUNT, &r->seed, "N", "other seeded data"},
+        CLI_INPUT_OPTIONS(r->inputs),
         {"output-dir", CLI_TEXT, &r->folder, "DIR", "write each output there as NAME.npy"},
         {"repeat", CLI_COUNT, &r->repeat, "N", "run N times; the first is recorded and planned"},
-        {"split", CLI_TEXT, &r->options.split, "DIM", "run in slices of this outer dimension"},
-        {"budget", CLI_BYTES, &r->options.budget_bytes, "BYTES", "for the arena and the outputs"},
+        CLI_RUNNER_OPTIONS(r->options),
         {"state", CLI_LIST, &r->model.state, "OUTPUT=INPUT", "carry state from repeat to repeat"},
         {"keep-state", CLI_FLAG, &r->model.options.keep_state, NULL,
          "carry the pairs with the usual names too, such as a KV cache"},
@@ -59,55 +47,20 @@ static void parse(int argc, char **argv, run_request *r) {
         "run", "MODEL.onnx", "Runs a model on ONNX Runtime, out of one planned arena.",
         "tenstow run model.onnx --dim batch=32 --split batch --repeat 3 --output-dir out", options};
     r->arguments = cli_parse(&usage, argc, argv);
-    r->inputs = calloc(r->input_pairs.count + 1, sizeof *r->inputs);
-    r->extents = calloc(r->dim_pairs.count + 1, sizeof *r->extents);
     r->seconds = calloc(r->repeat, sizeof *r->seconds);
-    if (!r->inputs || !r->extents || !r->seconds) exit(cli_fail("out of memory"));
-
-    for (size_t i = 0; i < r->input_pairs.count; i++) {
-        r->inputs[i].name = cli_split("--input", r->input_pairs.items[i], &r->inputs[i].path);
-        for (size_t j = 0; j < i; j++)
-            if (strcmp(r->inputs[i].name, r->inputs[j].name) == 0)
-                exit(cli_fail("--input %s is given twice", r->inputs[i].name));
-    }
-    for (size_t i = 0; i < r->dim_pairs.count; i++) {
-        const char *text;
-        r->extents[i].name = cli_split("--dim", r->dim_pairs.items[i], &text);
-        r->extents[i].value = cli_extent(r->extents[i].name, text);
-    }
+    if (!r->seconds) exit(cli_fail("out of memory"));
+    cli_inputs_parse(&r->inputs);
 }
 
-static tsw_status read_input(tsw_runner *runner, given_input *input, tsw_error *error) {
-    const tsw_registry *registry = tsw_runner_registry(runner);
-    uint32_t id = tsw_registry_find(registry, input->name);
-    tsw_dtype dtype = id == TSW_NO_ID ? TSW_DTYPE_NONE : tsw_registry_spec(registry, id).dtype;
-    tsw_status status = tsw_runner_set_input(runner, input->name, NULL, error);
-    if (!status) status = tsw_file_open(&input->file, input->path, NULL, error);
-    if (status) return status;
-    status = tsw_format_expect(input->file.data, input->file.size, TSW_FORMAT_NPY, error);
-    if (!status)
-        status =
-            tsw_npy_read(input->file.data, input->file.size, dtype, NULL, &input->tensor, error);
-    if (!status) status = tsw_runner_set_input(runner, input->name, &input->tensor, error);
-    return status ? tsw_error_prefix(error, status, "%s, for \"%s\"", input->path, input->name)
-                  : TSW_OK;
-}
-
-static tsw_status set_inputs(run_request *r, tsw_error *error) {
+// State starts from its file if it has one, and otherwise from zeros.
+static tsw_status start_state(run_request *r, tsw_error *error) {
     tsw_status status = TSW_OK;
-    for (size_t i = 0; !status && i < r->input_pairs.count; i++)
-        status = read_input(r->runner, &r->inputs[i], error);
-    if (status) return status;
-    status = tsw_runner_fill_inputs(r->runner, r->extents, r->dim_pairs.count, r->seed, error);
-    if (status) return tsw_error_prefix(error, status, "%s", r->arguments.file);
-
-    // State starts from its file if it has one, and otherwise from zeros.
     const tsw_registry *registry = tsw_runner_registry(r->runner);
     for (uint32_t id = 0; !status && id < tsw_registry_count(registry); id++) {
         const tsw_tensor *start = tsw_runner_input_at(r->runner, id);
         if (!start || tsw_registry_state_partner(registry, id) == TSW_NO_ID) continue;
-        for (size_t i = 0; !status && i < r->input_pairs.count; i++)
-            if (strcmp(r->inputs[i].name, start->name) == 0)
+        for (size_t i = 0; !status && i < r->inputs.file_pairs.count; i++)
+            if (strcmp(r->inputs.files[i].name, start->name) == 0)
                 status = tsw_state_set(tsw_runner_state(r->runner), start->name, start, error);
         if (!status) status = tsw_runner_set_input_at(r->runner, id, NULL, error);
     }
@@ -129,8 +82,8 @@ static void name_outputs(run_request *r) {
             exit(cli_fail("out of memory"));
         tsw_bytes_release(&name);
         cli_protect_input(r->arguments.file, r->outputs[i].path);
-        for (size_t j = 0; j < r->input_pairs.count; j++)
-            cli_protect_input(r->inputs[j].path, r->outputs[i].path);
+        for (size_t j = 0; j < r->inputs.file_pairs.count; j++)
+            cli_protect_input(r->inputs.files[j].path, r->outputs[i].path);
     }
 }
 
@@ -162,29 +115,16 @@ static tsw_status save_outputs(run_request *r, tsw_error *error) {
 static tsw_status run_repeatedly(run_request *r, tsw_error *error) {
     double since_progress = 1;
     for (uint32_t i = 0; i < r->repeat; i++) {
-        struct timespec start, end;
         if (since_progress > 0.1) {
             cli_progress("run %u of %u", (unsigned)i + 1, (unsigned)r->repeat);
             since_progress = 0;
         }
-        clock_gettime(CLOCK_MONOTONIC, &start);
+        double start = cli_seconds();
         tsw_status status = tsw_runner_run(r->runner, error);
-        clock_gettime(CLOCK_MONOTONIC, &end);
         if (status) return tsw_error_prefix(error, status, "%s", r->arguments.file);
-        since_progress += r->seconds[i] =
-            (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
+        since_progress += r->seconds[i] = cli_seconds() - start;
     }
     return TSW_OK;
-}
-
-static int by_value(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-static double median(double *values, uint32_t count) {
-    qsort(values, count, sizeof *values, by_value);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 static uint64_t output_bytes(const run_request *r) {
@@ -227,7 +167,7 @@ static int print_json(const run_request *r, double first_seconds, double seconds
 
 static int print_result(const run_request *r) {
     const tsw_runner_stats *stats = tsw_runner_get_stats(r->runner);
-    double first_seconds = r->seconds[0], seconds = median(r->seconds, r->repeat);
+    double first_seconds = r->seconds[0], seconds = cli_median(r->seconds, r->repeat);
     if (r->arguments.json) return print_json(r, first_seconds, seconds);
     for (uint32_t i = 0; i < r->output_count; i++) {
         const tsw_tensor *output = tsw_runner_output_at(r->runner, r->output_ids[i]);
@@ -259,17 +199,12 @@ static int print_result(const run_request *r) {
 static int run(run_request *r) {
     tsw_error error;
     cli_progress("loading");
-    if (tsw_model_open(r->arguments.file, cli_model_options(&r->model), &r->model.model, &error))
+    if (cli_runner_open(&r->model, r->arguments.file, &r->options, &r->runner, &error))
         return cli_report(&error);
-    if (tsw_runner_create(r->model.model, &r->options, &r->runner, &error)) {
-        tsw_error_prefix(&error, error.status, "%s", r->arguments.file);
-        return cli_report(&error);
-    }
     name_outputs(r);
-    if (set_inputs(r, &error)) {
-        bool lacks_extent = strstr(error.message, "no extent was given");
-        return cli_fail("%s%s", error.message, lacks_extent ? "; add --dim NAME=N for each" : "");
-    }
+    int failed = cli_inputs_set(&r->inputs, r->runner, r->arguments.file);
+    if (failed) return failed;
+    if (start_state(r, &error)) return cli_fail("%s", error.message);
     tsw_status status = run_repeatedly(r, &error);
     if (!status && r->folder) status = save_outputs(r, &error);
     cli_progress("%s", "");
@@ -284,16 +219,11 @@ int cli_run(int argc, char **argv) {
     parse(argc, argv, &r);
     int exit_status = run(&r);
     tsw_runner_destroy(r.runner);
-    for (size_t i = 0; i < r.input_pairs.count; i++) {
-        tsw_tensor_release(&r.inputs[i].tensor);
-        tsw_file_close(&r.inputs[i].file);
-    }
+    cli_inputs_release(&r.inputs);
     for (uint32_t i = 0; r.outputs && i < r.output_count; i++) {
         tsw_output_destroy(r.outputs[i].file);
         free(r.outputs[i].path);
     }
-    free(r.inputs);
-    free(r.extents);
     tsw_model_destroy(r.model.model);
     free(r.outputs);
     free(r.seconds);

@@ -27,8 +27,8 @@ cdef class Fitting:
         options.struct_size = sizeof(options)
         cdef bytes chip = None if target is None else c_text(target)
         cdef bytes library = None if kernels is None else c_text(kernels)
-        check(tsw_target_parse(NULL if chip is None else <const char *>chip,
-                               NULL if library is None else <const char *>library,
+        check(tsw_target_parse(NULL if chip is None else <char *>chip,
+                               NULL if library is None else <char *>library,
                                &options.target, &options.kernels, &error), &error)
         options.fast_budget_bytes = c_size("fast_budget", fast_budget)
         options.quantized_io, options.no_loops = quantized_io, not loops

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-COMMANDS = ["inspect", "plan", "verify", "run", "generate", "prepare", "fit", "advise"]
+COMMANDS = ["compare", "inspect", "plan", "verify", "run", "generate", "prepare", "fit", "advise"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -50,7 +50,7 @@ def test_bad_usage(tenstow, tmp_path, arguments, words):
         ("id,lower".encode("utf-16"), "UTF-16"),
     ],
 )
-@pytest.mark.parametrize("command", ["inspect", "plan", "verify", "run", "fit"])
+@pytest.mark.parametrize("command", ["compare", "inspect", "plan", "verify", "run", "fit"])
 def test_files_saved_by_mistake(tenstow, tmp_path, command, content, words):
     (tmp_path / "model").write_bytes(content)
     more = ["-o", "out.tflite"] if command == "fit" else []

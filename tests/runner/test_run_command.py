@@ -37,9 +37,9 @@ def test_the_demo_needs_no_python_onnxruntime_and_shows_less_memory():
         "import runpy, sys; sys.modules['onnxruntime'] = None; runpy.run_path(%r, None, '__main__')"
     )
     command = [sys.executable, "-c", hide % str(ROOT / "examples" / "demo.py"), "4", "192"]
-    peaks = re.findall(r"(\d+) MiB .* the same bits", subprocess.check_output(command, text=True))
-    default, tuned, whole, split = map(int, peaks)
-    assert split < whole < tuned < default
+    printed = subprocess.check_output(command, text=True)
+    [gain] = re.findall(r"peak private memory .* (\S+)x less", printed)
+    assert float(gain) > 2 and "identical, bit for bit" in printed
 
 
 def test_inputs_from_files_and_outputs_to_files(tenstow, encoder, tmp_path):

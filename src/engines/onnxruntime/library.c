@@ -141,6 +141,20 @@ tsw_status tsw_ort_wrap(const OrtApi *api, const OrtMemoryInfo *memory, const ts
                     tsw_dtype_name(tensor->dtype));
 }
 
+tsw_status tsw_ort_view(const OrtApi *api, OrtValue *output, const char *name, tsw_tensor *out_view,
+                        tsw_error *error) {
+    ONNXTensorElementDataType type;
+    const int64_t *dims;
+    size_t rank;
+    void *data;
+    tsw_shape shape;
+    TSW_ORT_TRY(GetTensorElementTypeAndShapeDataReference(output, &type, &dims, &rank));
+    TSW_ORT_TRY(GetTensorMutableData(output, &data));
+    tsw_status status = tsw_shape_init(&shape, dims, rank, error);
+    if (status != TSW_OK) return TSW_FAIL_IN(error, status, "output \"%s\"", name);
+    return tsw_tensor_wrap(out_view, name, tsw_ort_dtype(type), shape, data, error);
+}
+
 tsw_status tsw_ort_status(const OrtApi *api, OrtStatus *result, tsw_error *error) {
     if (!result) return TSW_OK;
     const char *message = api->GetErrorMessage(result);

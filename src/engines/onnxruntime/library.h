@@ -25,6 +25,9 @@ tsw_status tsw_ort_library_load(tsw_ort_library *library, const char *path, tsw_
 // A value that views the bytes of `tensor`.
 tsw_status tsw_ort_wrap(const OrtApi *api, const OrtMemoryInfo *memory, const tsw_tensor *tensor,
                         OrtValue **out_value, tsw_error *error);
+// The reverse: a tensor called `name` that views the bytes of an output.
+tsw_status tsw_ort_view(const OrtApi *api, OrtValue *output, const char *name, tsw_tensor *out_view,
+                        tsw_error *error);
 
 tsw_dtype tsw_ort_dtype(ONNXTensorElementDataType type); // TSW_DTYPE_NONE if we have no such type.
 

@@ -80,20 +80,24 @@ static tsw_status apply_text(const OrtApi *api, OrtSessionOptions *options, cons
     return apply(api, options, key, equals + 1, error);
 }
 
-tsw_status tsw_ort_options_create(const OrtApi *api, const char *const *settings, uint32_t threads,
-                                  OrtSessionOptions **out_options, tsw_error *error) {
-    *out_options = NULL;
-    TSW_ORT_TRY(CreateSessionOptions(out_options));
-    OrtSessionOptions *options = *out_options;
+tsw_status tsw_ort_options_apply(const OrtApi *api, const char *const *settings, uint32_t threads,
+                                 OrtSessionOptions *options, tsw_error *error) {
     TSW_ORT_TRY(SetIntraOpNumThreads(options, (int)threads));
     TSW_ORT_TRY(SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));
-    TSW_ORT_TRY(DisableMemPattern(options));
-    TSW_ORT_TRY(DisableCpuMemArena(options));
     for (; settings && *settings; settings++) {
         tsw_status status = apply_text(api, options, *settings, error);
         if (status != TSW_OK) return TSW_FAIL_IN(error, status, "setting \"%.200s\"", *settings);
     }
     return TSW_OK;
+}
+
+tsw_status tsw_ort_options_create(const OrtApi *api, const char *const *settings, uint32_t threads,
+                                  OrtSessionOptions **out_options, tsw_error *error) {
+    *out_options = NULL;
+    TSW_ORT_TRY(CreateSessionOptions(out_options));
+    TSW_ORT_TRY(DisableMemPattern(*out_options));
+    TSW_ORT_TRY(DisableCpuMemArena(*out_options));
+    return tsw_ort_options_apply(api, settings, threads, *out_options, error);
 }
 
 tsw_status tsw_ort_session_create(const OrtApi *api, const OrtEnv *environment, const void *model,

@@ -4,6 +4,10 @@
 
 #include "engines/onnxruntime/library.h"
 
+// Sets what the caller has asked for, and turns the log off.
+tsw_status tsw_ort_options_apply(const OrtApi *api, const char *const *settings, uint32_t threads,
+                                 OrtSessionOptions *options, tsw_error *error);
+
 // Quiet options without ONNX Runtime's own arena and memory pattern, and with `settings`, which may
 // be NULL. Release `*out_options` even if this fails.
 tsw_status tsw_ort_options_create(const OrtApi *api, const char *const *settings, uint32_t threads,
