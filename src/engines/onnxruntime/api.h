@@ -198,6 +198,8 @@ union OrtApi {
                const char *name, int64_t *);
     TSW_ORT_AT(90, OrtStatus *, KernelContext_GetInput, const OrtKernelContext *, size_t,
                const OrtValue **);
+    TSW_ORT_AT(274, OrtStatus *, KernelContext_ParallelFor, const OrtKernelContext *,
+               void (*work)(void *, size_t), size_t total, size_t batches, void *);
     TSW_ORT_AT(91, OrtStatus *, KernelContext_GetOutput, OrtKernelContext *, size_t,
                const int64_t *dims, size_t rank, OrtValue **);
     TSW_ORT_AT(268, OrtStatus *, ShapeInferContext_GetInputTypeShape, const OrtShapeInferContext *,

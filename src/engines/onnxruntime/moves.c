@@ -60,9 +60,17 @@ static tsw_status output(tsw_move_call *call, uint32_t index, const tsw_shape *s
     return TSW_ORT(GetTensorMutableData(value, (void **)out_data));
 }
 
+static void share_out(tsw_move_call *call, void (*work)(void *context, size_t share), void *context,
+                      size_t shares) {
+    const ort_move_call *self = (const ort_move_call *)call;
+    // It fails only for arguments that are NULL.
+    self->api->ReleaseStatus(
+        self->api->KernelContext_ParallelFor(self->context, work, shares, 0, context));
+}
+
 static OrtStatus *compute(void *argument, OrtKernelContext *context) {
     const move_kernel *kernel = argument;
-    ort_move_call call = {{kernel->index, input, output}, kernel->type->api, context};
+    ort_move_call call = {{kernel->index, input, output, share_out}, kernel->type->api, context};
     tsw_error error;
     if (tsw_move_run(kernel->type->mover, &call.call, &error) == TSW_OK) return NULL;
     return call.api->CreateStatus(ORT_FAIL, error.message);

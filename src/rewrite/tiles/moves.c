@@ -6,9 +6,13 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "rewrite/tiles/strided.h"
 #include "rewrite/tiles/tiling.h"
 
-enum { FRAME_ALIGNMENT = 64 };
+enum {
+    FRAME_ALIGNMENT = 64,
+    SHARE_BYTES = 64 << 10, // Less is copied sooner than another thread could be asked.
+};
 
 // A block of a value, and where it starts in the whole.
 typedef struct tile_box {
@@ -106,15 +110,11 @@ static tsw_shape as_stored(const moving *m, tsw_shape shape) {
 // clears that.
 static void copy_span(const moving *m, tile_box to, tile_box from, int32_t span_axis,
                       tile_span span) {
-    int32_t rank = to.shape.rank;
-    size_t to_strides[TSW_MAX_RANK] = {0}, from_strides[TSW_MAX_RANK] = {0};
-    int64_t counts[TSW_MAX_RANK] = {0}, at[TSW_MAX_RANK] = {0};
     size_t to_at = 0, from_at = 0, to_stride = item_bytes(m), from_stride = to_stride;
-    size_t run = to_stride;
-    int32_t outer = rank; // The axes from this one on make one run of bytes.
+    strided_copy runs = {to.data, from.data, to_stride, .rank = to.shape.rank};
     to.shape = as_stored(m, to.shape);
     from.shape = as_stored(m, from.shape);
-    for (int32_t axis = rank; axis-- > 0;) {
+    for (int32_t axis = to.shape.rank; axis-- > 0;) {
         int64_t begin = TSW_MAX(to.origin[axis], from.origin[axis]);
         int64_t end = TSW_MIN(to.origin[axis] + to.shape.dims[axis],
                               from.origin[axis] + from.shape.dims[axis]);
@@ -122,31 +122,26 @@ static void copy_span(const moving *m, tile_box to, tile_box from, int32_t span_
             begin = TSW_MAX(begin, span.begin);
             end = TSW_MIN(end, span.end);
         }
-        counts[axis] = end - begin;
-        if (counts[axis] <= 0) return;
-        to_at += (size_t)(begin - to.origin[axis]) * (to_strides[axis] = to_stride);
-        from_at += (size_t)(begin - from.origin[axis]) * (from_strides[axis] = from_stride);
-        if (outer == axis + 1 && run == to_stride && run == from_stride) {
-            run *= (size_t)counts[axis];
-            outer = axis;
+        if (end <= begin) return;
+        runs.counts[axis] = (size_t)(end - begin);
+        runs.to_strides[axis] = to_stride;
+        runs.from_strides[axis] = from_stride;
+        if (runs.rank == axis + 1 && runs.run_bytes == to_stride && runs.run_bytes == from_stride) {
+            runs.run_bytes *= runs.counts[axis];
+            runs.rank = axis;
         }
+        to_at += (size_t)(begin - to.origin[axis]) * to_stride;
+        from_at += (size_t)(begin - from.origin[axis]) * from_stride;
         to_stride *= (size_t)to.shape.dims[axis];
         from_stride *= (size_t)from.shape.dims[axis];
     }
-    for (int32_t axis = 0; axis >= 0;) {
-        if (from.data)
-            memcpy(to.data + to_at, from.data + from_at, run);
-        else
-            memset(to.data + to_at, 0, run);
-        for (axis = outer - 1; axis >= 0; axis--) {
-            to_at += to_strides[axis];
-            from_at += from_strides[axis];
-            if (++at[axis] < counts[axis]) break;
-            to_at -= to_strides[axis] * (size_t)counts[axis];
-            from_at -= from_strides[axis] * (size_t)counts[axis];
-            at[axis] = 0;
-        }
-    }
+    runs.to += to_at;
+    if (runs.from) runs.from += from_at;
+    runs.shares = TSW_MAX(TSW_MIN(tsw_strided_bytes(&runs) / SHARE_BYTES, m->study->shares), 1);
+    if (runs.shares == 1)
+        tsw_strided_copy_share(&runs, 0);
+    else
+        m->call->share_out(m->call, tsw_strided_copy_share, &runs, runs.shares);
 }
 
 static void copy(const moving *m, tile_box to, tile_box from) {

@@ -17,6 +17,9 @@ struct tsw_move_call {
                         tsw_error *error);
     tsw_status (*output)(tsw_move_call *call, uint32_t index, const tsw_shape *shape,
                          char **out_data, tsw_error *error);
+    // Calls `work` for each share, on the engine's threads, and waits for them all.
+    void (*share_out)(tsw_move_call *call, void (*work)(void *context, size_t share), void *context,
+                      size_t shares);
 };
 
 // What a tiled program's operators are run by. It outlives the program.
