@@ -60,6 +60,8 @@ typedef struct tsw_program_ops {
     // have `use_allocator`, `output`, `reset` and `destroy`. Engines may run at the same time.
     tsw_status (*create_engine)(tsw_program *program, tsw_engine **out_engine, tsw_error *error);
     void (*destroy)(tsw_program *program); // After its engines.
+    // Optional. Frees what only runs need. No engine of the program has run, and none will.
+    void (*retire)(tsw_program *program);
 } tsw_program_ops;
 
 // A loaded model. Put this first in a struct of your own.

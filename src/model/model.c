@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/arith.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "engines/onnxruntime/loader.h"
@@ -53,7 +54,7 @@ static tsw_status load(tsw_model *self, tsw_model_source *source, const tsw_mode
         .progress = options->progress,
         .context = options->context,
         .copy_weights = options->copy_weights,
-        .keeps_small = !self->pairs.count && tsw_tiler_may_tile(options),
+        .may_tile = !self->pairs.count && tsw_tiler_may_tile(options),
         .must_share = must_share};
     TSW_TRY(tsw_loaded_create(source, &how, &self->loaded, error));
     // State is written over its own past, which is safe only in the order of the whole graph.
@@ -167,5 +168,9 @@ const uint32_t *tsw_model_output_ids(const tsw_model *model, uint32_t *out_count
 }
 
 tsw_weight_stats tsw_model_weight_stats(const tsw_model *model) {
-    return tsw_loaded_stats(model->loaded);
+    tsw_weight_stats stats = tsw_loaded_stats(model->loaded);
+    if (model->tiler)
+        stats.resident_bytes =
+            TSW_MAX(stats.resident_bytes, tsw_tiler_resident_bytes(model->tiler));
+    return stats;
 }

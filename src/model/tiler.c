@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "formats/onnx/model.h"
 #include "model/block.h"
+#include "rewrite/tiles/norm.h"
 #include "system/pages.h"
 #include "system/system.h"
 #include "system/threads.h"
@@ -20,10 +21,14 @@ enum {
     PIECE_BYTES = 1 << 20, // With one thread: about what a core's own cache holds.
     REUSE = 128,
     LEAST_PIECES = 12, // A peak below this many pieces is not worth tiling.
-    FINER_GRAINS = 2,  // That a budget may choose, each a quarter of the one before.
+    MOST_FAILURES = 3,
+    FINER_GRAINS = 2, // That a budget may choose, each a quarter of the one before.
 };
 
 typedef enum survey_state { SURVEY_NEW, SURVEY_READY, SURVEY_FAILED } survey_state;
+
+// Of the model's own program. Either of the later states is final.
+typedef enum whole_state { WHOLE_UNUSED, WHOLE_CLAIMED, WHOLE_RETIRED } whole_state;
 
 // A graph, and how it runs whole.
 typedef struct graph_survey {
@@ -47,6 +52,8 @@ struct tsw_tiler {
     tsw_bytes small_graph;
     tsw_tiled_program programs[TSW_MOST_TILINGS];
     atomic_uint program_count;
+    _Atomic(whole_state) whole;
+    _Atomic(tsw_loaded *) whole_again;
     _Atomic(uint64_t) settled_bytes,
         refused_bytes; // The most after a search, without and with a budget.
 };
@@ -68,11 +75,12 @@ static tsw_status read_graph(const tsw_tiler *self, const graph_survey *survey,
     if (survey == &self->outline)
         return tsw_onnx_read(loaded->outline, loaded->outline_bytes, &self->allocator, out_onnx,
                              NULL);
-    if (!loaded->entry.data)
-        return tsw_onnx_read(self->small_graph.data, self->small_graph.size, &self->allocator,
-                             out_onnx, NULL);
-    return tsw_onnx_read(tsw_entry_graph(&loaded->entry), (size_t)loaded->entry.header.graph_bytes,
-                         &self->allocator, out_onnx, NULL);
+    bool is_small = !loaded->entry.data;
+    TSW_TRY(
+        tsw_onnx_read(is_small ? self->small_graph.data : tsw_entry_graph(&loaded->entry),
+                      is_small ? self->small_graph.size : (size_t)loaded->entry.header.graph_bytes,
+                      &self->allocator, out_onnx, NULL));
+    return tsw_rewrite_first_norm(&(*out_onnx)->ir, NULL);
 }
 
 static tsw_status make_survey(tsw_tiler *self, graph_survey *survey) {
@@ -85,7 +93,7 @@ static tsw_status make_survey(tsw_tiler *self, graph_survey *survey) {
     uint32_t shares = self->options.threads ? self->options.threads : tsw_core_count();
     if (shares > 1 && tsw_processor_is_hybrid()) shares *= HYBRID_SHARES;
     TSW_TRY(tsw_study_init(&survey->study, &survey->onnx->ir, shares, NULL));
-    return tsw_tiling_order(&survey->study, &survey->whole, NULL);
+    return tsw_tiling_order(&survey->study, &survey->whole, false, NULL);
 }
 
 static bool is_ready(tsw_tiler *self, graph_survey *survey) {
@@ -101,6 +109,44 @@ static void release_survey(tsw_tiler *self, graph_survey *survey) {
     tsw_tiling_release(&survey->whole, &self->allocator);
     tsw_study_release(&survey->study);
     tsw_onnx_destroy(survey->onnx);
+}
+
+// A program takes about 4 KiB a node, which the next can have if this one has had no use.
+static void retire_whole(tsw_tiler *self) {
+    const tsw_loaded *loaded = self->loaded;
+    whole_state unused = WHOLE_UNUSED;
+    bool can_come_back = !loaded->entry.data || loaded->entry.descriptor >= 0;
+    if (can_come_back && atomic_compare_exchange_strong(&self->whole, &unused, WHOLE_RETIRED))
+        loaded->program->ops->retire(loaded->program);
+}
+
+// This takes no turn to change the tiler, which the child of a fork might never get.
+tsw_status tsw_tiler_claim_whole(tsw_tiler *tiler, const tsw_loaded **out_again, tsw_error *error) {
+    whole_state found = WHOLE_UNUSED;
+    *out_again = NULL;
+    if (atomic_compare_exchange_strong(&tiler->whole, &found, WHOLE_CLAIMED) ||
+        found == WHOLE_CLAIMED)
+        return TSW_OK;
+    if (!tiler->whole_again) {
+        tsw_load_options options = tiler->options;
+        options.graph = tiler->loaded->entry.data ? NULL : &tiler->small_graph;
+        tsw_loaded *again, *none = NULL;
+        TSW_TRY(tsw_loaded_create_beside(tiler->loaded, &options, &again, error));
+        if (!atomic_compare_exchange_strong(&tiler->whole_again, &none, again))
+            tsw_loaded_destroy(again);
+        tsw_pages_trim_malloc();
+    }
+    *out_again = tiler->whole_again;
+    return TSW_OK;
+}
+
+uint64_t tsw_tiler_resident_bytes(const tsw_tiler *tiler) {
+    uint64_t bytes = 0;
+    for (uint32_t i = 0, count = tiler->program_count; i <= count; i++) {
+        const tsw_loaded *loaded = i < count ? tiler->programs[i].loaded : tiler->whole_again;
+        if (loaded) bytes = TSW_MAX(bytes, tsw_loaded_stats(loaded).resident_bytes);
+    }
+    return bytes;
 }
 
 static tsw_status load(tsw_tiler *self, tsw_tiled_program *program) {
@@ -120,6 +166,8 @@ static tsw_status load(tsw_tiler *self, tsw_tiled_program *program) {
     tsw_load_options options = self->options;
     options.graph = &graph;
     options.mover = &program->mover;
+    options.must_share = true;
+    if (!status) retire_whole(self);
     if (!status) status = tsw_loaded_create_beside(self->loaded, &options, &program->loaded, NULL);
     tsw_bytes_release(&graph);
     return status;
@@ -143,7 +191,7 @@ static tile_option foresee(const tsw_tiler *self, tsw_tiled_program *program, ti
 static void take_best(tsw_tiler *self, tile_grain grain, const int64_t *numbers, bool any_gain,
                       tile_option *best) {
     for (uint32_t i = 0; i < self->program_count; i++) {
-        if (self->programs[i].has_failed) continue;
+        if (self->programs[i].failures >= MOST_FAILURES) continue;
         tile_option option = foresee(self, &self->programs[i], grain, numbers);
         if (any_gain ? option.peak.bytes < best->peak.bytes
                      : tsw_tiling_is_worth(option.peak.bytes, best->peak.bytes, grain))
@@ -168,8 +216,8 @@ static void search(tsw_tiler *self, tile_grain grain, const int64_t *numbers, ui
                       found.peak.bytes <= budget_bytes);
     if (is_better) {
         // One that cannot be loaded keeps its place, so that it is not tried for ever.
-        program->has_failed = load(self, program) != TSW_OK;
-        if (!program->has_failed) *best = found;
+        program->failures = load(self, program) == TSW_OK ? 0 : MOST_FAILURES;
+        if (!program->failures) *best = found;
         self->program_count++;
     } else {
         tsw_tiling_release(&program->tiling, &self->allocator);
@@ -333,6 +381,7 @@ void tsw_tiler_destroy(tsw_tiler *tiler) {
         tsw_loaded_destroy(tiler->programs[i].loaded);
         tsw_tiling_release(&tiler->programs[i].tiling, &tiler->allocator);
     }
+    tsw_loaded_destroy(tiler->whole_again);
     release_survey(tiler, &tiler->outline);
     release_survey(tiler, &tiler->optimized);
     tsw_bytes_release(&tiler->small_graph);

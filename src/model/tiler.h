@@ -10,7 +10,8 @@
 #include "tenstow/model.h"
 #include "weights/load.h"
 
-enum { TSW_MOST_TILINGS = 3 };
+// The last index is for the whole graph, when it has to be loaded again.
+enum { TSW_MOST_TILINGS = 3, TSW_TILER_PROGRAMS = TSW_MOST_TILINGS + 1 };
 
 typedef struct tsw_tiler tsw_tiler;
 
@@ -19,8 +20,9 @@ typedef struct tsw_tiled_program {
     tile_tiling tiling;
     tsw_mover mover;
     tsw_loaded *loaded;
-    char numbers_name[32];  // Of its one extra input.
-    atomic_bool has_failed; // Where the whole graph did not. It is then chosen no more.
+    char numbers_name[32]; // Of its one extra input.
+    // The runs in a row that failed where the whole graph did not. After a few it is not chosen.
+    atomic_uint failures;
 } tsw_tiled_program;
 
 // How to make one run. Start from all zero, and keep it for the next.
@@ -57,5 +59,12 @@ typedef tsw_shape tsw_shape_finder(const void *context, const char *name);
 void tsw_tiler_choose(tsw_tiler *tiler, tsw_shape_finder *find, const void *context,
                       uint64_t budget_bytes, const tsw_allocator *allocator,
                       tsw_tile_choice *choice);
+
+// Call this before the whole graph runs. `*out_again` is NULL if the model's own program can run
+// it. That program is retired if a tiled one is needed first, and another then stands in for it.
+tsw_status tsw_tiler_claim_whole(tsw_tiler *tiler, const tsw_loaded **out_again, tsw_error *error);
+
+// The most bytes of weights that any of its programs has resident.
+uint64_t tsw_tiler_resident_bytes(const tsw_tiler *tiler);
 
 #endif

@@ -1,5 +1,5 @@
-// The whole graph's engine is always given what is set. A tiled one is given it just before it
-// runs.
+// The engine of the model's own program is always given what is set. Any other is given it just
+// before it runs.
 #include "run/tiled_engine.h"
 
 #include <string.h>
@@ -15,7 +15,7 @@ typedef struct set_tensor {
     bool is_input, bound;
     // Some kernels sum floats in an order that follows their addresses, which a piece would change.
     bool is_summed, is_misaligned;
-    uint32_t places[TSW_MOST_TILINGS]; // Its index in each tiled engine, or TSW_NO_ID.
+    uint32_t places[TSW_TILER_PROGRAMS]; // Its index in each other engine, or TSW_NO_ID.
 } set_tensor;
 
 typedef struct tiled_engine {
@@ -23,8 +23,10 @@ typedef struct tiled_engine {
     tsw_allocator allocator, heap;
     tsw_tiler *tiler;
     tsw_engine *whole;
-    _Atomic(tsw_engine *) tiled[TSW_MOST_TILINGS];
-    uint32_t numbers_places[TSW_MOST_TILINGS];
+    bool is_claimed; // So it can run.
+    _Atomic(tsw_engine *) others[TSW_TILER_PROGRAMS];
+    uint32_t numbers_places[TSW_TILER_PROGRAMS];
+    uint32_t ran; // The index of the engine that ran last.
     set_tensor *tensors;
     uint32_t count;
     tsw_tile_choice choice;
@@ -103,20 +105,26 @@ const tsw_tile_choice *tsw_tiled_engine_choose(tsw_engine *engine, uint64_t budg
     return &self->choice;
 }
 
-static tsw_status add_engine(tiled_engine *self, const tsw_tiled_program *tiled, tsw_error *error) {
-    tsw_program *program = tiled->loaded->program;
+// The engine of the model's own program for an `index` of TSW_TILER_PROGRAMS. NULL if there is
+// none.
+static tsw_engine *engine_at(tiled_engine *self, uint32_t index) {
+    return index < TSW_TILER_PROGRAMS ? self->others[index] : self->whole;
+}
+
+static tsw_status add_engine(tiled_engine *self, uint32_t index, tsw_program *program,
+                             tsw_error *error) {
     tsw_engine *engine;
     TSW_TRY(program->ops->create_engine(program, &engine, error));
-    for (uint32_t i = 0; i < self->count; i++) self->tensors[i].places[tiled->index] = TSW_NO_ID;
+    for (uint32_t i = 0; i < self->count; i++) self->tensors[i].places[index] = TSW_NO_ID;
     for (uint32_t place = 0; place < engine->ops->tensor_count(engine); place++) {
         tsw_engine_tensor about = {0};
         engine->ops->describe(engine, place, &about);
         set_tensor *tensor = find_tensor(self, about.spec.name);
-        if (tensor) tensor->places[tiled->index] = place;
-        if (!strcmp(about.spec.name, tiled->numbers_name))
-            self->numbers_places[tiled->index] = place;
+        if (tensor) tensor->places[index] = place;
+        if (self->choice.tiled && !strcmp(about.spec.name, self->choice.tiled->numbers_name))
+            self->numbers_places[index] = place;
     }
-    self->tiled[tiled->index] = engine;
+    self->others[index] = engine;
     return TSW_OK;
 }
 
@@ -129,10 +137,10 @@ static tsw_status give(tsw_engine *engine, uint32_t place, const set_tensor *ten
     return engine->ops->set_address(engine, place, tensor->bound ? &tensor->storage : NULL, error);
 }
 
-static tsw_status run_tiled(tiled_engine *self, tsw_error *error) {
-    uint32_t index = self->choice.tiled->index;
-    if (!self->tiled[index]) TSW_TRY(add_engine(self, self->choice.tiled, error));
-    tsw_engine *engine = self->tiled[index];
+static tsw_status run_other(tiled_engine *self, uint32_t index, const tsw_loaded *loaded,
+                            tsw_error *error) {
+    if (!self->others[index]) TSW_TRY(add_engine(self, index, loaded->program, error));
+    tsw_engine *engine = self->others[self->ran = index];
     if (self->cancelled) return TSW_FAIL(error, TSW_ERR_CANCELLED, "the run was cancelled");
     TSW_TRY(engine->ops->use_allocator(engine, &self->heap, error));
     for (uint32_t i = 0; i < self->count; i++)
@@ -142,57 +150,61 @@ static tsw_status run_tiled(tiled_engine *self, tsw_error *error) {
                           .storage = {self->choice.numbers.items, 0, count * sizeof(int64_t)},
                           .shape = TSW_SHAPE((int64_t)count),
                           .bound = true};
-    TSW_TRY(give(engine, self->numbers_places[index], &numbers, error));
+    if (self->choice.tiled) TSW_TRY(give(engine, self->numbers_places[index], &numbers, error));
     return engine->ops->run(engine, error);
+}
+
+static tsw_status run_whole(tiled_engine *self, tsw_error *error) {
+    const tsw_loaded *again = NULL;
+    if (!self->is_claimed) TSW_TRY(tsw_tiler_claim_whole(self->tiler, &again, error));
+    if (again) return run_other(self, TSW_MOST_TILINGS, again, error);
+    self->is_claimed = true;
+    self->ran = TSW_TILER_PROGRAMS;
+    return self->whole->ops->run(self->whole, error);
 }
 
 static tsw_status run(tsw_engine *engine, tsw_error *error) {
     tiled_engine *self = (tiled_engine *)engine;
     tsw_tiled_program *tiled = self->choice.tiled;
-    if (!tiled) return self->whole->ops->run(self->whole, error);
-    tsw_status status = run_tiled(self, error);
+    if (!tiled) return run_whole(self, error);
+    tsw_status status = run_other(self, tiled->index, tiled->loaded, error);
+    if (status == TSW_OK) tiled->failures = 0;
     if (status == TSW_OK || status == TSW_ERR_CANCELLED) return status;
-    tsw_engine *failed = self->tiled[tiled->index];
+    tsw_engine *failed = self->others[tiled->index];
     if (failed) failed->ops->reset(failed);
     tsw_tile_choice_clear(&self->choice);
     self->is_chosen = false;
-    TSW_TRY(self->whole->ops->run(self->whole, error));
+    TSW_TRY(run_whole(self, error));
     // The inputs were not at fault, then.
-    tiled->has_failed = true;
+    tiled->failures++;
     return TSW_OK;
 }
 
 static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_view,
                          tsw_error *error) {
     tiled_engine *self = (tiled_engine *)engine;
-    const tsw_tiled_program *tiled = self->choice.tiled;
-    tsw_engine *ran = tiled ? self->tiled[tiled->index] : self->whole;
-    return ran->ops->output(ran, tiled ? self->tensors[index].places[tiled->index] : index,
-                            out_view, error);
-}
-
-// The whole graph's engine for an `index` of TSW_MOST_TILINGS. NULL if there is none.
-static tsw_engine *engine_at(tiled_engine *self, uint32_t index) {
-    return index < TSW_MOST_TILINGS ? self->tiled[index] : self->whole;
+    tsw_engine *ran = engine_at(self, self->ran);
+    return ran->ops->output(
+        ran, ran == self->whole ? index : self->tensors[index].places[self->ran], out_view, error);
 }
 
 static void reset(tsw_engine *engine) {
     tiled_engine *self = (tiled_engine *)engine;
     if (self->cancelled) self->cancelled = false;
-    for (uint32_t i = 0; i <= TSW_MOST_TILINGS; i++)
+    for (uint32_t i = 0; i <= TSW_TILER_PROGRAMS; i++)
         if (engine_at(self, i)) engine_at(self, i)->ops->reset(engine_at(self, i));
 }
 
 static void cancel(tsw_engine *engine) {
     tiled_engine *self = (tiled_engine *)engine;
     self->cancelled = true;
-    for (uint32_t i = 0; i <= TSW_MOST_TILINGS; i++)
+    for (uint32_t i = 0; i <= TSW_TILER_PROGRAMS; i++)
         if (engine_at(self, i)) engine_at(self, i)->ops->cancel(engine_at(self, i));
 }
 
 static void destroy(tsw_engine *engine) {
     tiled_engine *self = (tiled_engine *)engine;
-    for (uint32_t i = 0; i <= TSW_MOST_TILINGS; i++)
+    for (uint32_t i = 0; i <= TSW_TILER_PROGRAMS; i++)
         if (engine_at(self, i)) engine_at(self, i)->ops->destroy(engine_at(self, i));
     tsw_free(&self->allocator, self->choice.numbers.items);
     tsw_free(&self->allocator, self->choice.guesses.items);
@@ -219,6 +231,7 @@ tsw_status tsw_tiled_engine_wrap(tsw_engine **engine, tsw_tiler *tiler,
     self->allocator = tsw_allocator_keep(allocator);
     self->tiler = tiler;
     self->whole = *engine;
+    self->ran = TSW_TILER_PROGRAMS;
     *engine = &self->engine;
     self->count = self->whole->ops->tensor_count(self->whole);
     if (!(self->tensors = TSW_NEW(allocator, set_tensor, self->count))) return tsw_no_memory(error);

@@ -105,3 +105,9 @@ bool tsw_disk_open_nameless(tsw_disk_nameless *out_file) {
     (void)snprintf(out_file->name, sizeof out_file->name, "%d", out_file->descriptor);
     return out_file->descriptor >= 0;
 }
+
+// Descriptors are given out lowest first, so its number tells how many are open.
+bool tsw_disk_can_spare(int descriptor) {
+    struct rlimit limit;
+    return !getrlimit(RLIMIT_NOFILE, &limit) && (rlim_t)descriptor < limit.rlim_cur / 4;
+}

@@ -44,4 +44,7 @@ bool tsw_disk_hold_off_writers(int descriptor);
 bool tsw_disk_lock(int descriptor);
 void tsw_disk_unlock(int descriptor);
 
+// Whether the process is so far from its limit on open files that a new descriptor may stay open.
+bool tsw_disk_can_spare(int descriptor);
+
 #endif

@@ -19,12 +19,16 @@ void tsw_entry_init(tsw_entry *entry, int descriptor, const tsw_allocator *alloc
                          .end = sizeof entry->header};
 }
 
-void tsw_entry_close(tsw_entry *entry) {
-    if (entry->descriptor >= 0) close(entry->descriptor);
-    entry->descriptor = -1;
+void tsw_entry_forget_runs(tsw_entry *entry) {
     tsw_free(&entry->allocator, entry->weights.items);
     tsw_free(&entry->allocator, entry->blocks.items);
     entry->weights = entry->blocks = (tsw_entry_runs){0};
+}
+
+void tsw_entry_close(tsw_entry *entry) {
+    if (entry->descriptor >= 0) close(entry->descriptor);
+    entry->descriptor = -1;
+    tsw_entry_forget_runs(entry);
 }
 
 void tsw_entry_release(tsw_entry *entry) {

@@ -43,6 +43,7 @@ typedef struct tsw_entry {
 // Takes `descriptor`, which may be -1.
 void tsw_entry_init(tsw_entry *entry, int descriptor, const tsw_allocator *allocator);
 void tsw_entry_release(tsw_entry *entry);
+void tsw_entry_forget_runs(tsw_entry *entry);
 // Closes the file and forgets the runs. What is mapped stays.
 void tsw_entry_close(tsw_entry *entry);
 

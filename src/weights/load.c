@@ -182,7 +182,10 @@ static tsw_status share(loading *s, tsw_error *error) {
     if (budget && loaded->private_bytes > budget && loaded->why_private.data)
         return TSW_FAIL(error, TSW_ERR_NO_FIT, "%s of weights cannot leave the memory, since %s",
                         tsw_size_label(loaded->private_bytes).text, loaded->why_private.data);
-    tsw_entry_close(&loaded->entry);
+    // Open, it can be loaded again whatever becomes of the cache.
+    tsw_entry_forget_runs(&loaded->entry);
+    if (!s->options.may_tile || !tsw_disk_can_spare(loaded->entry.descriptor))
+        tsw_entry_close(&loaded->entry);
     loaded->outline = tsw_entry_outline(&loaded->entry);
     loaded->outline_bytes = (size_t)loaded->entry.header.outline_bytes;
     return TSW_OK;
@@ -275,13 +278,12 @@ tsw_status tsw_loaded_create(tsw_model_source *source, const tsw_load_options *o
     return TSW_OK;
 }
 
-// The entry is opened again only for its packed blocks, of which no byte is believed.
-static tsw_status load_beside(tsw_loaded *loaded, const tsw_load_options *options,
-                              tsw_error *error) {
-    const tsw_loaded *first = loaded->first;
-    tsw_entry *entry = &loaded->entry;
+// The entry is read again only for its packed blocks, of which no byte is believed.
+static tsw_status reopen_entry(tsw_entry *entry, const tsw_loaded *first, tsw_error *error) {
     tsw_cache cache = {.entry_path = first->entry_path};
-    tsw_entry_init(entry, tsw_cache_open_entry(&cache), &loaded->allocator);
+    entry->descriptor = first->entry.descriptor >= 0
+                            ? fcntl(first->entry.descriptor, F_DUPFD_CLOEXEC, 0)
+                            : tsw_cache_open_entry(&cache);
     tsw_status status = tsw_entry_read(entry, first->entry.header.key, error);
     if (entry->data) tsw_pages_release((void *)entry->data, (size_t)entry->header.packed_offset);
     entry->data = first->entry.data;
@@ -289,9 +291,20 @@ static tsw_status load_beside(tsw_loaded *loaded, const tsw_load_options *option
     if (entry->header.notes_offset != first->entry.header.notes_offset ||
         entry->header.packed_offset != first->entry.header.packed_offset)
         return TSW_FAIL(error, TSW_ERR_FORMAT, "its entry in the cache has been replaced");
+    return TSW_OK;
+}
+
+static tsw_status load_beside(tsw_loaded *loaded, const tsw_load_options *options,
+                              tsw_error *error) {
+    tsw_entry *entry = &loaded->entry;
+    tsw_status status = reopen_entry(entry, loaded->first, error);
+    if (status != TSW_OK && options->must_share) return status;
+    if (status != TSW_OK) tsw_entry_close(entry);
+    entry->header = loaded->first->entry.header;
     TSW_TRY(tsw_program_from_entry(loaded, false, options, error));
     tsw_entry_close(entry);
-    if (tsw_packed_bytes(&loaded->packed, TSW_BLOCK_PRIVATE) > TSW_WORTH_SHARING_BYTES)
+    if (options->must_share &&
+        tsw_packed_bytes(&loaded->packed, TSW_BLOCK_PRIVATE) > TSW_WORTH_SHARING_BYTES)
         return TSW_FAIL(error, TSW_ERR_MISMATCH, "the engine packed the weights otherwise");
     return TSW_OK;
 }

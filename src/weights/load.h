@@ -26,8 +26,8 @@ typedef struct tsw_load_options {
     tsw_progress *progress;
     void *context;
     bool copy_weights;
-    bool keeps_small; // Fill in `small_model`.
-    bool must_share;  // Fail rather than fall back on private memory.
+    bool may_tile;   // Keep what a second program needs: the entry open, or `small_model`.
+    bool must_share; // Fail rather than fall back on private memory.
     // For tsw_loaded_create_beside: an optimised graph, and what runs its moves.
     const tsw_bytes *graph;
     const struct tsw_mover *mover;
@@ -58,7 +58,7 @@ typedef struct tsw_loaded {
 tsw_status tsw_loaded_create(tsw_model_source *source, const tsw_load_options *options,
                              tsw_loaded **out_loaded, tsw_error *error);
 // Loads `options->graph` as a second program beside `first`, which outlives it. If that has an
-// entry, the graph is over the entry's weights, and this fails rather than hold copies of them.
+// entry, the graph is over the entry's weights, and NULL means the entry's own.
 tsw_status tsw_loaded_create_beside(const tsw_loaded *first, const tsw_load_options *options,
                                     tsw_loaded **out_loaded, tsw_error *error);
 // Appends `small_model` as the engine optimises it, which passes through no file on a disk.

@@ -110,7 +110,7 @@ static tsw_status load_source(handover *h, tsw_model_source *source, tsw_error *
     tsw_loaded *loaded = h->loaded;
     loaded->private_bytes = tsw_onnx_get_info(source->onnx)->weight_bytes;
     loaded->shared_bytes = 0;
-    bool keeps = h->options->keeps_small && loaded->private_bytes < TSW_WORTH_SHARING_BYTES;
+    bool keeps = h->options->may_tile && loaded->private_bytes < TSW_WORTH_SHARING_BYTES;
     h->files.items = TSW_NEW(&loaded->allocator, tsw_source_mapping, source->files.texts.count + 1);
     if (!h->files.items) return tsw_no_memory(error);
     h->files.count = source->files.texts.count + 1;

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import random
+import resource
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -98,10 +99,93 @@ def test_the_command_reports_tiling_and_can_turn_it_off(command, attention):
     assert command.json(*arguments, "--no-tiling")["tiled_regions"] == 0
 
 
-def test_the_whole_graph_answers_if_the_tiled_one_cannot_be_loaded(attention, cache):
+def test_programs_are_loaded_when_they_are_needed_though_the_cache_is_cleared(attention, cache):
     runner = tenstow.Runner(attention, threads=1)
     assert tenstow.clear_cache() > 0
-    assert run_and_compare(runner, attention, 1, 2000, 64).tiled_regions == 0
+    for length, is_tiled in (2000, True), (50, False), (2100, True), (60, False):
+        assert (run_and_compare(runner, attention, 1, length, 64).tiled_regions > 0) == is_tiled
+    assert runner.weights.resident_bytes > MIB > 4 * runner.weights.private_bytes
+
+
+def test_a_process_that_is_short_of_descriptors_keeps_none_for_it(attention, cache):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    held = [os.open(os.devnull, os.O_RDONLY) for _ in range(100)]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (2 * held[-1], limits[1]))
+    try:
+        before = len(os.listdir("/proc/self/fd"))
+        first, second = (tenstow.Runner(attention, threads=1) for _ in range(2))
+        assert run_and_compare(first, attention, 1, 2000, 64).tiled_regions > 0
+        assert len(os.listdir("/proc/self/fd")) <= before
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        for descriptor in held:
+            os.close(descriptor)
+    assert tenstow.clear_cache() > 0
+    assert run_and_compare(first, attention, 1, 50, 64).tiled_regions == 0
+    assert run_and_compare(second, attention, 1, 2000, 64).tiled_regions == 0
+
+
+def test_small_and_large_runs_race_to_be_first(attention):
+    for seed in range(4):
+        runner, lengths = tenstow.Runner(attention, threads=1), [1500, 20, 1501, 21]
+        random.Random(seed).shuffle(lengths)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda t, r=runner: run_and_compare(r, attention, 1, t, 64), lengths))
+
+
+def test_a_bad_input_gets_its_error_once_only_the_tiled_program_is_left(tmp_path):
+    text = """m (int64[t] x) => (float[t, 8] y) {
+        h = Gather(table, x)  r = Relu(h)  y = MatMul(r, down) }"""
+    path = save_model(tmp_path / "m.onnx", text, table=seeded(4, 500), down=seeded(500, 8))
+    runner, x = tenstow.Runner(path, threads=1, tile_bytes=10_000), np.arange(900) % 4
+    for _ in range(5):
+        assert_identical(runner.run(None, {"x": x}), Plain(path).run(x=x))
+        assert runner.stats.tiled_regions
+        with pytest.raises(tenstow.Error, match="out of data bounds"):
+            runner.run(None, {"x": x + 1})
+
+
+@pytest.fixture(scope="module")
+def speech(tmp_path_factory):
+    """A norm over time stands between two convolutions."""
+    text = """m (float[n, 1, t] x) => (float[n, 2, ?] y) {
+        a = Conv<strides = [5]>(x, up, offset)  b = Reshape(a, groups)
+        c = InstanceNormalization<epsilon = 0.001>(b, scale, bias)  all = Shape(a)
+        d = Reshape(c, all)  e = Relu(d)  y = Conv<strides = [2]>(e, down) }"""
+    weights = {"up": seeded(96, 1, 10), "down": seeded(2, 96, 3), "groups": np.array([0, 96, -1])}
+    lists = {name: seeded(96, seed=i) for i, name in enumerate(["offset", "scale", "bias"])}
+    return save_model(tmp_path_factory.mktemp("tiling") / "speech.onnx", text, **weights, **lists)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_strips_pass_a_norm_after_a_cheap_convolution(speech, threads):
+    runner = tenstow.Runner(speech, threads=threads, tile_bytes=100_000)
+    plain = Plain(speech, threads)
+    for frames in range(9000, 9009):  # Each way in which the vectors of a sum can lie.
+        x = seeded(1, 1, 5 * frames + 5, seed=frames) * (frames % 3)  # Some are silence.
+        assert_identical(runner.run(None, {"x": x}), plain.run(x=x))
+        assert runner.stats.tiled_regions == 2
+        assert runner.stats.arena_bytes < 96 * frames * 4 / 2
+
+
+def test_the_whole_graph_answers_for_a_norm_that_is_not_finite(speech):
+    runner, x = tenstow.Runner(speech, threads=1, tile_bytes=100_000), seeded(1, 1, 40_000)
+    for sample in [np.nan, 0, np.inf, 0] * 2:
+        x[0, 0, 77] = sample
+        assert_identical(runner.run(None, {"x": x}), Plain(speech).run(x=x))
+        assert (runner.stats.tiled_regions > 0) == (sample == 0)
+
+
+def test_a_pyramid_of_resized_maps_is_joined_in_strips(tmp_path):
+    text = """m (float[1, 4, h, w] x) => (float[1, 2, ?, ?] y) {
+        a = Conv<strides = [2, 2]>(x, w0)  b = Conv<strides = [2, 2]>(a, w1)
+        c = Conv<strides = [2, 2]>(b, w1)  big_c = Resize(c, , four)  big_b = Resize(b, , two)
+        all = Concat<axis = 1>(big_c, big_b, a)  y = Conv<pads = [1, 1, 1, 1]>(all, w2) }"""
+    weights = {"w0": seeded(24, 4, 1, 1), "w1": seeded(24, 24, 1, 1), "w2": seeded(2, 72, 3, 3)}
+    scales = {"four": np.float32([1, 1, 4, 4]), "two": np.float32([1, 1, 2, 2])}
+    path = save_model(tmp_path / "m.onnx", text, **weights, **scales)
+    stats = run_and_compare(tenstow.Runner(path, threads=1, tile_bytes=30_000), path, 1, 4, 640, 96)
+    assert stats.arena_bytes < 72 * 320 * 48 * 4 / 2
 
 
 def test_threads_share_the_tiled_program(attention):

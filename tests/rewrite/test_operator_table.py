@@ -11,6 +11,7 @@ DOMAINS = {"STANDARD": "", "MICROSOFT": "com.microsoft", "NCHWC": "com.microsoft
 ROWS = {
     (DOMAINS[macro], name): fields
     for macro, name, fields in re.findall(r"^(\w+)\((\w+), (.*?)\)$", TEXT, re.M | re.S)
+    if macro != "TENSTOW"
 }
 SCHEMAS = {
     (schema.domain, schema.name): schema

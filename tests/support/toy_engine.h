@@ -222,7 +222,7 @@ static inline void toy_unload(tsw_program *program) {
 
 static inline tsw_status toy_load(const tsw_loader *loader, const tsw_load_request *request,
                                   tsw_program **out_program, tsw_error *error) {
-    static const tsw_program_ops ops = {toy_create_engine, toy_unload};
+    static const tsw_program_ops ops = {.create_engine = toy_create_engine, .destroy = toy_unload};
     if (request->settings && *request->settings)
         return tsw_error_set(error, TSW_ERR_ARGUMENT, "the toy has no settings");
     toy_program *self = malloc(sizeof *self);

@@ -1,13 +1,11 @@
 #include "engines/onnxruntime/engine.h"
 
-#include <string.h>
-
-#include "base/arith.h"
+#include "base/alloc.h"
 #include "base/error.h"
 #include "system/threads.h"
 
 typedef struct tsw_ort_tensor {
-    tsw_engine_tensor about;
+    const tsw_engine_tensor *about;
     tsw_span storage;
     tsw_shape shape;
     bool bound, shaped;
@@ -28,7 +26,7 @@ static uint32_t tensor_count(const tsw_engine *engine) {
 }
 
 static void describe(const tsw_engine *engine, uint32_t index, tsw_engine_tensor *out_tensor) {
-    *out_tensor = ((const tsw_ort_engine *)engine)->tensors[index].about;
+    *out_tensor = *((const tsw_ort_engine *)engine)->tensors[index].about;
 }
 
 static tsw_ort_tensor *change(tsw_ort_engine *self, uint32_t index) {
@@ -76,7 +74,7 @@ static void reset(tsw_engine *engine) {
 }
 
 static tsw_status make_value(tsw_ort_engine *self, tsw_ort_tensor *tensor, tsw_error *error) {
-    const tsw_spec *spec = &tensor->about.spec;
+    const tsw_spec *spec = &tensor->about->spec;
     if (!tensor->shaped && tsw_spec_shape(spec, &tensor->shape, NULL) != TSW_OK)
         return TSW_FAIL(error, TSW_ERR_STATE, "\"%s\" has an address but no shape", spec->name);
     tsw_tensor view = {.storage = tensor->storage, .shape = tensor->shape, .dtype = spec->dtype};
@@ -95,8 +93,8 @@ static tsw_status commit(tsw_engine *engine, tsw_error *error) {
     self->feed_count = 0;
     for (uint32_t i = 0; i < self->count; i++) {
         tsw_ort_tensor *tensor = &self->tensors[i];
-        const char *name = tensor->about.spec.name;
-        if (!tensor->bound && !(tensor->about.flags & TSW_ENGINE_OPTIONAL))
+        const char *name = tensor->about->spec.name;
+        if (!tensor->bound && !(tensor->about->flags & TSW_ENGINE_OPTIONAL))
             return TSW_FAIL(error, TSW_ERR_STATE, "input \"%s\" is not bound", name);
         if (tensor->bound && !tensor->value) TSW_TRY(make_value(self, tensor, error));
         if (i < self->first_output && !tensor->bound) continue;
@@ -146,7 +144,7 @@ static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_vie
     const OrtApi *api = self->api;
     if (index < self->first_output || index >= self->count)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "tensor %" PRIu32 " is not an output", index);
-    const char *name = self->tensors[index].about.spec.name;
+    const char *name = self->tensors[index].about->spec.name;
     OrtValue *value = self->run_values[index];
     if (!value) return TSW_FAIL(error, TSW_ERR_STATE, "no run has made output \"%s\"", name);
 
@@ -162,98 +160,15 @@ static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_vie
     return tsw_tensor_wrap(out_view, name, tsw_ort_dtype(type), shape, data, error);
 }
 
-// Leaves the dtype TSW_DTYPE_NONE unless `type` is a tensor that we can describe.
-static tsw_status read_type(tsw_ort_engine *self, const OrtTypeInfo *type, tsw_spec *spec,
-                            tsw_error *error) {
-    const OrtApi *api = self->api;
-    const char *symbols[TSW_MAX_RANK];
-    ONNXType kind;
-    const OrtTensorTypeAndShapeInfo *tensor;
-    ONNXTensorElementDataType element;
-    size_t rank;
-    int64_t dims[TSW_MAX_RANK];
-    TSW_ORT_TRY(GetOnnxTypeFromTypeInfo(type, &kind));
-    if (kind != ONNX_TYPE_TENSOR) return TSW_OK;
-    TSW_ORT_TRY(CastTypeInfoToTensorInfo(type, &tensor));
-    TSW_ORT_TRY(GetTensorElementType(tensor, &element));
-    TSW_ORT_TRY(GetDimensionsCount(tensor, &rank));
-    if (rank > TSW_MAX_RANK) return TSW_OK;
-    TSW_ORT_TRY(GetDimensions(tensor, dims, rank));
-    spec->dtype = tsw_ort_dtype(element);
-    spec->rank = api->TensorTypeAndShape_HasShape(tensor) ? (int32_t)rank : TSW_ANY;
-    TSW_ORT_TRY(GetSymbolicDimensions(tensor, symbols, rank));
-    for (size_t i = 0; i < rank; i++) {
-        spec->dims[i].extent = TSW_MAX(dims[i], TSW_ANY);
-        if (dims[i] >= 0 || !*symbols[i]) continue;
-        spec->dims[i].expression =
-            tsw_region_text(&self->names.region, symbols[i], strlen(symbols[i]));
-        if (!spec->dims[i].expression) return tsw_no_memory(error);
-    }
-    return TSW_OK;
-}
-
-// One of a session's three lists of tensors.
-typedef struct tensor_list {
-    OrtStatus *(*count)(const OrtSession *, size_t *);
-    OrtStatus *(*name)(const OrtSession *, size_t, OrtAllocator *, char **);
-    OrtStatus *(*type)(const OrtSession *, size_t, OrtTypeInfo **);
-    tsw_io io;
-    uint32_t flags;
-    size_t length;
-} tensor_list;
-
-static tsw_status add_tensor(tsw_ort_engine *self, const tensor_list *list, size_t index,
-                             tsw_error *error) {
-    const OrtApi *api = self->api;
-    OrtAllocator *strings;
-    char *name;
-    OrtTypeInfo *type;
-    tsw_spec spec = {.io = list->io};
-    TSW_TRY(tsw_ort_status(api, list->type(self->session, index, &type), error));
-    tsw_status status = read_type(self, type, &spec, error);
-    api->ReleaseTypeInfo(type);
-    TSW_TRY(status);
-    // An input with a default can do without us.
-    if (!spec.dtype && list->io == TSW_INPUT && list->flags) return TSW_OK;
-
-    TSW_ORT_TRY(GetAllocatorWithDefaultOptions(&strings));
-    TSW_TRY(tsw_ort_status(api, list->name(self->session, index, strings, &name), error));
-    uint32_t id = tsw_names_intern(&self->names, name, strlen(name));
-    strings->Free(strings, name);
-    if (id == TSW_NO_ID) return tsw_no_memory(error);
-    if (id < self->count) return TSW_OK; // An output that is an input, or is listed twice.
-    spec.name = self->names.texts.items[id];
-    if (!spec.dtype)
-        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
-                        "%s \"%s\" is not a tensor of numbers with at most %d dimensions",
-                        tsw_io_name(list->io), spec.name, TSW_MAX_RANK);
-    self->tensors[self->count++].about =
-        (tsw_engine_tensor){.spec = spec, .device = TSW_DEVICE_CPU, .flags = list->flags};
-    if (list->io == TSW_INPUT) self->first_output = self->count;
-    return TSW_OK;
-}
-
-static tsw_status list_tensors(tsw_ort_engine *self, tsw_error *error) {
-    const OrtApi *api = self->api;
-    tensor_list lists[] = {
-        {api->SessionGetInputCount, api->SessionGetInputName, api->SessionGetInputTypeInfo,
-         TSW_INPUT, 0, 0},
-        {api->SessionGetOverridableInitializerCount, api->SessionGetOverridableInitializerName,
-         api->SessionGetOverridableInitializerTypeInfo, TSW_INPUT, TSW_ENGINE_OPTIONAL, 0},
-        {api->SessionGetOutputCount, api->SessionGetOutputName, api->SessionGetOutputTypeInfo,
-         TSW_OUTPUT, TSW_ENGINE_OPTIONAL | TSW_ENGINE_NEEDS_SHAPE, 0},
-    };
-    size_t total = 0;
-    for (size_t i = 0; i < TSW_LENGTH(lists); i++) {
-        TSW_TRY(tsw_ort_status(api, lists[i].count(self->session, &lists[i].length), error));
-        total += lists[i].length;
-    }
-    self->tensors = TSW_NEW(&self->allocator, tsw_ort_tensor, total);
-    self->run_names = TSW_NEW(&self->allocator, const char *, total);
-    self->run_values = TSW_NEW(&self->allocator, OrtValue *, total);
+static tsw_status add_tensors(tsw_ort_engine *self, const tsw_ort_signature *signature,
+                              tsw_error *error) {
+    self->tensors = TSW_NEW(&self->allocator, tsw_ort_tensor, signature->count);
+    self->run_names = TSW_NEW(&self->allocator, const char *, signature->count);
+    self->run_values = TSW_NEW(&self->allocator, OrtValue *, signature->count);
     if (!self->tensors || !self->run_names || !self->run_values) return tsw_no_memory(error);
-    for (size_t i = 0; i < TSW_LENGTH(lists); i++)
-        for (size_t j = 0; j < lists[i].length; j++) TSW_TRY(add_tensor(self, &lists[i], j, error));
+    self->count = signature->count;
+    self->first_output = signature->first_output;
+    for (uint32_t i = 0; i < self->count; i++) self->tensors[i].about = &signature->tensors[i];
     return TSW_OK;
 }
 
@@ -262,16 +177,15 @@ static void destroy(tsw_engine *engine) {
     reset(engine);
     for (uint32_t i = 0; i < self->count; i++) change(self, i);
     self->api->ReleaseRunOptions(self->run_options);
-    tsw_names_release(&self->names);
     tsw_free(&self->allocator, self->tensors);
     tsw_free(&self->allocator, self->run_names);
     tsw_free(&self->allocator, self->run_values);
     tsw_free(&self->allocator, self);
 }
 
-tsw_status tsw_ort_engine_create(OrtSession *session, const tsw_ort_heap *heap,
-                                 const tsw_allocator *allocator, tsw_engine **out_engine,
-                                 tsw_error *error) {
+tsw_status tsw_ort_engine_create(OrtSession *session, const tsw_ort_signature *signature,
+                                 const tsw_ort_heap *heap, const tsw_allocator *allocator,
+                                 tsw_engine **out_engine, tsw_error *error) {
     static const tsw_engine_ops ops = {tensor_count, describe,      set_address, set_shape,
                                        run,          use_allocator, output,      commit,
                                        reset,        cancel,        destroy};
@@ -279,15 +193,13 @@ tsw_status tsw_ort_engine_create(OrtSession *session, const tsw_ort_heap *heap,
     tsw_ort_engine *self = TSW_NEW(allocator, tsw_ort_engine, 1);
     if (!self) return tsw_no_memory(error);
     self->engine.ops = &ops;
-    self->allocator = self->names.region.allocator = tsw_allocator_keep(allocator);
+    self->allocator = tsw_allocator_keep(allocator);
     self->api = api;
     self->session = session;
     self->route = heap->own;
     self->stale = true;
     tsw_status status = TSW_ORT(CreateRunOptions(&self->run_options));
-    tsw_foreign_call_begin();
-    if (status == TSW_OK) status = list_tensors(self, error);
-    tsw_foreign_call_end();
+    if (status == TSW_OK) status = add_tensors(self, signature, error);
     if (status == TSW_OK)
         *out_engine = &self->engine;
     else

@@ -4,9 +4,8 @@
 
 #include <stdatomic.h>
 
-#include "base/names.h"
 #include "engines/onnxruntime/heap.h"
-#include "tenstow/engine.h"
+#include "engines/onnxruntime/signature.h"
 
 typedef struct tsw_ort_engine {
     tsw_engine engine;
@@ -15,7 +14,6 @@ typedef struct tsw_ort_engine {
     OrtSession *session;
     OrtRunOptions *run_options;
     tsw_ort_route route;
-    tsw_names names; // Their ids are the tensors' indices.
     struct tsw_ort_tensor *tensors;
     uint32_t count, first_output;
     // The arguments of Run: the inputs that are bound, and from `first_output` on every output.
@@ -29,9 +27,9 @@ typedef struct tsw_ort_engine {
     struct tsw_loaded *model;
 } tsw_ort_engine;
 
-// `session` and `heap` outlive the engine.
-tsw_status tsw_ort_engine_create(OrtSession *session, const tsw_ort_heap *heap,
-                                 const tsw_allocator *allocator, tsw_engine **out_engine,
-                                 tsw_error *error);
+// `signature` and `heap` outlive the engine, and `session` its runs.
+tsw_status tsw_ort_engine_create(OrtSession *session, const tsw_ort_signature *signature,
+                                 const tsw_ort_heap *heap, const tsw_allocator *allocator,
+                                 tsw_engine **out_engine, tsw_error *error);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "engines/onnxruntime/step.h"
+#include "rewrite/tiles/norm.h"
 
 typedef struct move_kernel {
     const tsw_ort_move_type *type;
@@ -72,7 +73,7 @@ static OrtStatus *compute(void *argument, OrtKernelContext *context) {
     const move_kernel *kernel = argument;
     ort_move_call call = {{kernel->index, input, output, share_out}, kernel->type->api, context};
     tsw_error error;
-    if (tsw_move_run(kernel->type->mover, &call.call, &error) == TSW_OK) return NULL;
+    if (kernel->type->run(kernel->type->mover, &call.call, &error) == TSW_OK) return NULL;
     return call.api->CreateStatus(ORT_FAIL, error.message);
 }
 
@@ -85,9 +86,11 @@ tsw_status tsw_ort_moves_add(tsw_ort_moves *moves, const OrtApi *api, const tsw_
     op.GetVariadicInputHomogeneity = op.GetVariadicOutputHomogeneity = of_one_type;
     op.CreateKernelV2 = create;
     op.KernelComputeV2 = compute;
-    moves->types[0] = (tsw_ort_move_type){op, TSW_ALIAS_TYPE, api, mover};
+    moves->types[0] = (tsw_ort_move_type){op, TSW_ALIAS_TYPE, api, mover, tsw_move_run};
     op.GetAliasMap = NULL;
-    moves->types[1] = (tsw_ort_move_type){op, TSW_MOVE_TYPE, api, mover};
+    moves->types[1] = (tsw_ort_move_type){op, TSW_MOVE_TYPE, api, mover, tsw_move_run};
+    const char *factors = tsw_operator_get(OP_tenstow_NormFactors)->type;
+    moves->types[2] = (tsw_ort_move_type){op, factors, api, mover, tsw_norm_factors_run};
     TSW_ORT_TRY(CreateCustomOpDomain(TSW_STEP_DOMAIN, &moves->domain));
     for (size_t i = 0; i < TSW_LENGTH(moves->types); i++)
         TSW_ORT_TRY(CustomOpDomain_Add(moves->domain, &moves->types[i].op));

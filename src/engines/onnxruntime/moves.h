@@ -10,11 +10,12 @@ typedef struct tsw_ort_move_type {
     const char *name;
     const OrtApi *api;
     const tsw_mover *mover;
+    tsw_status (*run)(const tsw_mover *mover, tsw_move_call *call, tsw_error *error);
 } tsw_ort_move_type;
 
 // Start from all zero. It must not move, and must outlive the session.
 typedef struct tsw_ort_moves {
-    tsw_ort_move_type types[2];
+    tsw_ort_move_type types[3];
     OrtCustomOpDomain *domain;
 } tsw_ort_moves;
 

@@ -18,13 +18,15 @@ typedef struct ort_program {
     tsw_ort_moves moves;
     OrtValue **weights;
     uint32_t weight_count;
-    OrtSession *session;
+    _Atomic(OrtSession *) session;
+    tsw_ort_signature signature;
     pid_t workers_process; // Where its worker threads are, or zero if it has none.
 } ort_program;
 
 static tsw_status create_engine(tsw_program *program, tsw_engine **out_engine, tsw_error *error) {
     ort_program *self = (ort_program *)program;
-    return tsw_ort_engine_create(self->session, &self->heap, &self->allocator, out_engine, error);
+    return tsw_ort_engine_create(self->session, &self->signature, &self->heap, &self->allocator,
+                                 out_engine, error);
 }
 
 static void release_weights(ort_program *self) {
@@ -34,14 +36,22 @@ static void release_weights(ort_program *self) {
     self->weights = NULL;
 }
 
-static void destroy(tsw_program *program) {
+static void retire(tsw_program *program) {
     ort_program *self = (ort_program *)program;
     tsw_fork_delay();
     // A child of a fork would wait for ever for threads that it does not have.
-    if (!self->workers_process || self->workers_process == getpid())
-        self->api->ReleaseSession(self->session);
+    if (!self->workers_process || self->workers_process == getpid()) {
+        self->api->ReleaseSession(atomic_exchange(&self->session, NULL));
+        release_weights(self);
+    }
     tsw_fork_allow();
+}
+
+static void destroy(tsw_program *program) {
+    ort_program *self = (ort_program *)program;
+    retire(program);
     release_weights(self);
+    tsw_ort_signature_release(&self->signature);
     tsw_ort_steps_release(&self->steps);
     tsw_ort_moves_release(&self->moves);
     tsw_ort_provider_release(&self->provider, self->api);
@@ -84,19 +94,22 @@ static tsw_status load(ort_program *self, const tsw_ort_library *library, OrtEnv
         TSW_TRY(tsw_ort_moves_add(&self->moves, api, request->mover, *options, error));
     TSW_TRY(add_weights(self, request, *options, error));
 
+    OrtSession *session = NULL;
     tsw_ort_route loading = {&self->heap, request->weight_heap, false};
     const tsw_ort_route *before = tsw_ort_route_swap(&loading);
-    tsw_status status = tsw_ort_session_create(
-        api, environment, request->model, request->model_bytes, *options, &self->session, error);
+    tsw_status status = tsw_ort_session_create(api, environment, request->model,
+                                               request->model_bytes, *options, &session, error);
+    self->session = session;
     tsw_ort_route_swap(before);
     if (!request->optimized) release_weights(self);
-    return status;
+    TSW_TRY(status);
+    return tsw_ort_signature_init(&self->signature, api, session, &self->allocator, error);
 }
 
 tsw_status tsw_ort_program_load(const tsw_ort_library *library, OrtEnv *environment,
                                 const tsw_load_request *request, tsw_program **out_program,
                                 tsw_error *error) {
-    static const tsw_program_ops ops = {create_engine, destroy};
+    static const tsw_program_ops ops = {create_engine, destroy, retire};
     ort_program *self = TSW_NEW(request->allocator, ort_program, 1);
     if (!self) return tsw_no_memory(error);
     self->program.ops = &ops;

@@ -61,12 +61,26 @@ uint32_t tsw_ir_define_value(tsw_ir *ir, uint32_t subgraph, uint32_t name) {
     return value;
 }
 
-uint32_t tsw_ir_add_value(tsw_ir *ir, uint32_t subgraph, const char *stem) {
+static uint32_t fresh_name(tsw_ir *ir, const char *stem) {
     char name[256];
     int length = snprintf(name, sizeof name, "%.240s", stem);
     while (!length || tsw_names_find(&ir->names, name, (size_t)length) != TSW_NO_ID)
         length = snprintf(name, sizeof name, "%.240s/%lu", stem, (unsigned long)++ir->fresh_names);
-    return tsw_ir_define_value(ir, subgraph, tsw_ir_intern(ir, name, (size_t)length));
+    return tsw_ir_intern(ir, name, (size_t)length);
+}
+
+uint32_t tsw_ir_add_value(tsw_ir *ir, uint32_t subgraph, const char *stem) {
+    return tsw_ir_define_value(ir, subgraph, fresh_name(ir, stem));
+}
+
+void tsw_ir_rename_value(tsw_ir *ir, uint32_t value, const char *stem) {
+    uint32_t name = fresh_name(ir, stem);
+    if (ir->failed) return;
+    const char **text = &ir->values.items[value].spec.name;
+    assert(!ir->value_details.items[value].subgraph);
+    ir->main_values.items[tsw_names_find(&ir->names, *text, strlen(*text))] = TSW_NO_ID;
+    ir->main_values.items[name] = value;
+    *text = ir->names.texts.items[name];
 }
 
 void tsw_ir_set_type(tsw_ir *ir, uint32_t value, const tsw_spec *spec) {

@@ -28,6 +28,8 @@ void *tsw_ir_alloc(tsw_ir *ir, uint64_t count, size_t item_bytes);
 
 // A value of unknown type. Its name is `stem`, with a number after it if the model has that name.
 uint32_t tsw_ir_add_value(tsw_ir *ir, uint32_t subgraph, const char *stem);
+// Gives such a name to a value of the main graph that no subgraph lists among its ends or hints.
+void tsw_ir_rename_value(tsw_ir *ir, uint32_t value, const char *stem);
 // Declares a value's type and shape, in place of what the model said. The name in `spec` is unused.
 void tsw_ir_set_type(tsw_ir *ir, uint32_t value, const tsw_spec *spec);
 // Removes a value that nothing reads or writes, and its initializer if it has one.

@@ -1,5 +1,5 @@
 // The operators, sorted by domain and then by type as strcmp sorts. A row gives the fields of an
-// ir_operator from `rule` on. Whoever includes this file defines the three macros first.
+// ir_operator from `rule` on. Whoever includes this file defines the four macros first.
 // clang-format off
 STANDARD(Abs, AXES_POINTWISE, TRAIT_EXACT)
 STANDARD(Acos, AXES_POINTWISE)
@@ -220,7 +220,9 @@ NCHWC(MaxPool, AXES_POOL, TRAIT_BLOCKED)
 NCHWC(ReorderInput, AXES_REORDER, TRAIT_BLOCKED)
 NCHWC(ReorderOutput, AXES_REORDER, TRAIT_BLOCKED)
 NCHWC(Upsample, AXES_RESIZE, TRAIT_BLOCKED)
+TENSTOW(NormFactors, AXES_GLOBAL_POOL)
 // clang-format on
 #undef STANDARD
 #undef MICROSOFT
 #undef NCHWC
+#undef TENSTOW

@@ -9,6 +9,7 @@ static const ir_operator operators[] = {
 #define STANDARD(type, ...) {"", #type, OP_##type, .rule = __VA_ARGS__},
 #define MICROSOFT(type, ...) {"com.microsoft", #type, OP_ms_##type, .rule = __VA_ARGS__},
 #define NCHWC(type, ...) {"com.microsoft.nchwc", #type, OP_nchwc_##type, .rule = __VA_ARGS__},
+#define TENSTOW(type, ...) {"tenstow", #type, OP_tenstow_##type, .rule = __VA_ARGS__},
 #include "graph/edit/operator_table.h"
     {"", "", OP_UNKNOWN, .rule = AXES_UNKNOWN},
 };

@@ -12,6 +12,7 @@ typedef enum ir_opcode {
 #define STANDARD(type, ...) OP_##type,
 #define MICROSOFT(type, ...) OP_ms_##type,
 #define NCHWC(type, ...) OP_nchwc_##type,
+#define TENSTOW(type, ...) OP_tenstow_##type,
 #include "graph/edit/operator_table.h"
     OP_UNKNOWN, // Any other operator, and every call of a local function.
 } ir_opcode;

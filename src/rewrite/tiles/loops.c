@@ -206,5 +206,6 @@ tsw_status tsw_rewrite_tiles(tile_study *study, tile_tiling *tiling, tsw_ir *ir,
     // The lists of extents that views no longer read go.
     for (uint32_t value = 0; value < value_count; value++)
         if (l.finished[value] == value) tsw_ir_remove_if_dead(ir, value);
+    tsw_strip_graph(study, tiling->is_reversed, ir);
     return tsw_ir_settle(ir, error);
 }

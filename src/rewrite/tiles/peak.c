@@ -1,11 +1,11 @@
 // Foresees the peak of a run from the order in which ONNX Runtime takes nodes: depth first from the
-// last, and of a node's inputs the one that is made latest first.
+// leaves, and among leaves or a node's inputs, the one that is latest in the file first.
 #include "base/error.h"
 #include "rewrite/tiles/tiling.h"
 
 typedef struct node_order {
     uint32_t region, step;
-    bool seen;
+    bool seen, is_read;
 } node_order;
 
 typedef struct ordering {
@@ -67,7 +67,8 @@ static bool visit(ordering *o, uint32_t root) {
         uint32_t node = o->stack[depth - 1], next = TSW_NO_ID;
         for (uint32_t i = 0, value; step_read(o, node, i, &value); i++) {
             uint32_t maker = leader(o, tsw_ir_producer(o->study->ir, value));
-            if (maker != TSW_NO_ID && !o->nodes[maker].seen && (next == TSW_NO_ID || maker > next))
+            if (maker != TSW_NO_ID && !o->nodes[maker].seen &&
+                (next == TSW_NO_ID || (o->tiling->is_reversed ? maker < next : maker > next)))
                 next = maker;
         }
         if (next != TSW_NO_ID)
@@ -85,10 +86,19 @@ static bool order(ordering *o) {
     for (uint32_t r = 0; r < tiling->regions.count; r++)
         for (size_t i = 0; i < tiling->regions.items[r].members.count; i++)
             o->nodes[tiling->regions.items[r].members.items[i].node].region = r;
-    for (uint32_t node = (uint32_t)ir->ops.count; node-- > 0;)
-        if (!ir->nodes.items[node].subgraph && !o->nodes[leader(o, node)].seen &&
-            !visit(o, leader(o, node)))
-            return false;
+    uint32_t count = (uint32_t)ir->ops.count;
+    for (uint32_t node = 0; node < count; node++) {
+        if (ir->nodes.items[node].subgraph || leader(o, node) != node) continue;
+        for (uint32_t i = 0, value; step_read(o, node, i, &value); i++)
+            if (tsw_ir_producer(ir, value) != TSW_NO_ID)
+                o->nodes[leader(o, tsw_ir_producer(ir, value))].is_read = true;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t node = tiling->is_reversed ? i : count - 1 - i;
+        bool is_leaf =
+            !ir->nodes.items[node].subgraph && leader(o, node) == node && !o->nodes[node].is_read;
+        if (is_leaf && !visit(o, node)) return false;
+    }
     tsw_ids outputs = ir->subgraphs.items[0].outputs;
     for (uint32_t i = 0; i < outputs.count; i++)
         if (o->lives[outputs.ids[i]])
@@ -97,8 +107,11 @@ static bool order(ordering *o) {
     return true;
 }
 
-tsw_status tsw_tiling_order(const tile_study *study, tile_tiling *tiling, tsw_error *error) {
+tsw_status tsw_tiling_order(const tile_study *study, tile_tiling *tiling, bool is_reversed,
+                            tsw_error *error) {
     const tsw_allocator *allocator = &study->allocator;
+    tiling->is_reversed = is_reversed;
+    tiling->steps.count = tiling->step_regions.count = tiling->lives.count = 0;
     ordering o = {study, tiling, TSW_NEW(allocator, node_order, study->ir->ops.count),
                   TSW_NEW(allocator, uint32_t, study->ir->ops.count),
                   TSW_NEW(allocator, uint32_t, study->ir->values.count)};

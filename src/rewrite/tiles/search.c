@@ -131,15 +131,29 @@ static tsw_status assemble(tile_search *s, tile_tiling *tiling, tsw_error *error
                                       &tiling->regions.items[tiling->regions.count - 1]))
             return tsw_no_memory(error);
     }
-    return tsw_tiling_order(s->study, tiling, error);
+    return TSW_OK;
+}
+
+static tsw_status foresee(tile_search *s, tile_tiling *tiling, bool is_reversed,
+                          tile_peak *out_peak, tsw_error *error) {
+    TSW_TRY(tsw_tiling_order(s->study, tiling, is_reversed, error));
+    return tsw_tiling_foresee(s->study, tiling, s->surveyor.numbers, s->grain, out_peak, error);
+}
+
+// Which of two branches runs first decides whose tensors wait for the other.
+static tsw_status choose_order(tile_search *s, tile_tiling *tiling, tile_peak *out_peak,
+                               tsw_error *error) {
+    tile_peak reversed = {.bytes = UINT64_MAX};
+    if (tiling->regions.count) TSW_TRY(foresee(s, tiling, true, &reversed, error));
+    TSW_TRY(foresee(s, tiling, false, out_peak, error));
+    return reversed.bytes < out_peak->bytes ? foresee(s, tiling, true, out_peak, error) : TSW_OK;
 }
 
 static tsw_status consider(tile_search *s, tsw_error *error) {
     tile_tiling tiling = {0};
     tile_peak peak;
     tsw_status status = assemble(s, &tiling, error);
-    if (!status)
-        status = tsw_tiling_foresee(s->study, &tiling, s->surveyor.numbers, s->grain, &peak, error);
+    if (!status) status = choose_order(s, &tiling, &peak, error);
     if (!status &&
         (!s->best->steps.count || tsw_tiling_is_worth(peak.bytes, s->best_bytes, s->grain))) {
         tile_tiling worse = *s->best;

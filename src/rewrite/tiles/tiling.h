@@ -33,6 +33,7 @@ typedef struct tile_tiling {
     // In the order in which the engine is expected to run them. A region is its last node.
     TSW_ARRAY(uint32_t) steps;
     TSW_ARRAY(uint32_t) step_regions; // Or TSW_NO_ID.
+    bool is_reversed;                 // The nodes are written last first, which gives that order.
     TSW_ARRAY(tile_life) lives;
     TSW_ARRAY(tile_move) moves; // By their attribute, once the graph is rewritten.
 } tile_tiling;
@@ -40,7 +41,8 @@ typedef struct tile_tiling {
 void tsw_tiling_release(tile_tiling *tiling, const tsw_allocator *allocator);
 
 // Lists the steps and the lives, once the regions are there. With none, that is the whole graph.
-tsw_status tsw_tiling_order(const tile_study *study, tile_tiling *tiling, tsw_error *error);
+tsw_status tsw_tiling_order(const tile_study *study, tile_tiling *tiling, bool is_reversed,
+                            tsw_error *error);
 
 typedef struct tile_peak {
     uint64_t bytes; // The most that are alive at once, outputs included.
@@ -64,5 +66,8 @@ tsw_status tsw_tiling_search(tile_study *study, const int64_t *numbers, tile_gra
 // `*out_input`: the numbers of a run, followed by a tile_grain.
 tsw_status tsw_rewrite_tiles(tile_study *study, tile_tiling *tiling, tsw_ir *ir,
                              uint32_t *out_input, tsw_error *error);
+
+// The last step of that, in strip.c.
+void tsw_strip_graph(const tile_study *study, bool reverses, tsw_ir *ir);
 
 #endif

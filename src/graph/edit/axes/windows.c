@@ -115,6 +115,13 @@ static bool resize(const axis_query *q) {
     return scale == 1 ? tsw_cut_along(q, 0, q->axis) : stretch(q, scale);
 }
 
+// It reads a norm's input and output, and its two settings for each channel.
+static bool norm_factors(const axis_query *q) {
+    return q->axis <= 1 && tsw_cut_along(q, 0, q->axis) && tsw_cut_along(q, 1, q->axis) &&
+           (!q->axis || (tsw_cut_along(q, 2, 0) && tsw_cut_along(q, 3, 0)));
+}
+
 bool tsw_cut_windows(const axis_query *q) {
+    if (q->n.op->code == OP_tenstow_NormFactors) return norm_factors(q);
     return q->n.op->rule == AXES_RESIZE ? resize(q) : slide(q);
 }

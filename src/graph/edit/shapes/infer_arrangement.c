@@ -103,6 +103,11 @@ static void concat(const shaped_node *n, uint32_t first, uint32_t step, ir_shape
             y->dims[axis] = axis == along ? tsw_sym_add(n->symbols, y->dims[axis], x->dims[axis])
                                           : tsw_infer_agreed(n, y->dims[axis], x->dims[axis]);
     }
+    // Conditions are not chained, so each input needs its own with the extent that was kept.
+    for (uint32_t i = first; i < n->inputs.count; i += step)
+        for (int32_t axis = 0; axis < y->rank; axis++)
+            if (axis != along && y->dims[axis] != SYM_UNKNOWN)
+                tsw_infer_agreed(n, y->dims[axis], tsw_node_input(n, i)->dims[axis]);
 }
 
 static void gather(const shaped_node *n, const ir_shape *x, ir_shape *y) {
