@@ -181,11 +181,11 @@ def test_a_pyramid_of_resized_maps_is_joined_in_strips(tmp_path):
         a = Conv<strides = [2, 2]>(x, w0)  b = Conv<strides = [2, 2]>(a, w1)
         c = Conv<strides = [2, 2]>(b, w1)  big_c = Resize(c, , four)  big_b = Resize(b, , two)
         all = Concat<axis = 1>(big_c, big_b, a)  y = Conv<pads = [1, 1, 1, 1]>(all, w2) }"""
-    weights = {"w0": seeded(24, 4, 1, 1), "w1": seeded(24, 24, 1, 1), "w2": seeded(2, 72, 3, 3)}
+    weights = {"w0": seeded(32, 4, 1, 1), "w1": seeded(32, 32, 1, 1), "w2": seeded(2, 96, 3, 3)}
     scales = {"four": np.float32([1, 1, 4, 4]), "two": np.float32([1, 1, 2, 2])}
     path = save_model(tmp_path / "m.onnx", text, **weights, **scales)
     stats = run_and_compare(tenstow.Runner(path, threads=1, tile_bytes=30_000), path, 1, 4, 640, 96)
-    assert stats.arena_bytes < 72 * 320 * 48 * 4 / 2
+    assert stats.arena_bytes < 96 * 320 * 48 * 4 / 2
 
 
 def test_threads_share_the_tiled_program(attention):
