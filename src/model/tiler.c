@@ -205,6 +205,7 @@ static void search(tsw_tiler *self, tile_grain grain, const int64_t *numbers, ui
     if (!study->block && memchr(study->orders, ORDER_BLOCKED, study->ir->values.count) &&
         tsw_find_channel_block(self->loaded, &study->block, NULL))
         return;
+    study->weights = self->loaded->entry.data;
     tsw_tiled_program *program = &self->programs[self->program_count];
     tile_option found = {0};
     program->index = self->program_count;
@@ -326,17 +327,13 @@ void tsw_tiler_choose(tsw_tiler *tiler, tsw_shape_finder *find, const void *cont
     name_peak(study, best.peak.value, choice);
 }
 
-// The rules know the kernels of ONNX Runtime for x86-64, as it chooses them by default.
+// The rules know the kernels of ONNX Runtime for x86-64 and aarch64, as it chooses them by default.
 bool tsw_tiler_may_tile(const tsw_model_options *options) {
     for (const char *const *setting = options->settings; setting && *setting; setting++)
         if (!strncmp(*setting, "mlas.", strlen("mlas.")) ||
             !strcmp(*setting, "session.disable_prepacking=1"))
             return false;
-#ifdef __x86_64__
-    return !options->no_tiling && !options->loader;
-#else
-    return false;
-#endif
+    return !options->no_tiling && !options->loader && tsw_processor_is_common();
 }
 
 static bool keep_settings(tsw_tiler *self, const char *const *settings) {

@@ -1,3 +1,5 @@
+#include <stdio.h>
+#include <string.h>
 #include <sys/auxv.h>
 
 #ifdef __x86_64__
@@ -35,6 +37,28 @@ bool tsw_processor_is_hybrid(void) {
     const uint32_t hybrid = 1u << 15;
     uint32_t a = 0, b = 0, c = 0, d = 0;
     return __get_cpuid_count(7, 0, &a, &b, &c, &d) && d & hybrid;
+#else
+    // Each core has such a line, on Arm.
+    static const char part[] = "CPU part";
+    char first[64] = "", line[sizeof first];
+    bool differ = false;
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    while (file && !differ && fgets(line, sizeof line, file)) {
+        if (strncmp(line, part, strlen(part)) != 0) continue;
+        if (!*first) memcpy(first, line, sizeof line);
+        differ = strcmp(line, first) != 0;
+    }
+    if (file) (void)fclose(file);
+    return differ;
+#endif
+}
+
+bool tsw_processor_is_common(void) {
+#if defined(__x86_64__)
+    return true;
+#elif defined(__aarch64__)
+    const unsigned long has_sme = 1UL << 23;
+    return !(getauxval(AT_HWCAP2) & has_sme);
 #else
     return false;
 #endif

@@ -38,5 +38,7 @@ typedef struct tsw_processor {
 
 tsw_processor tsw_processor_features(void);
 bool tsw_processor_is_hybrid(void); // Whether it says that its cores are of two kinds.
+// Whether it is an x86-64, or an aarch64 without the matrix extension (SME).
+bool tsw_processor_is_common(void);
 
 #endif

@@ -106,6 +106,7 @@ static tsw_status describe(const tsw_ir *ir, tsw_error *error) {
     ir_forecast forecast = {0};
     double start = tsw_clock_seconds(CLOCK_THREAD_CPUTIME_ID);
     tsw_status status = tsw_shapes_init(&shapes, ir, NULL, error);
+    shapes.shares = 2;
     if (!status) status = tsw_shapes_infer(&shapes, error);
     if (!status) visit_rules(&shapes, NULL);
     if (!status) status = tsw_forecast_init(&forecast, &shapes, error);

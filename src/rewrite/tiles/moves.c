@@ -168,25 +168,24 @@ static void pad(const moving *m, const tile_read *read, tile_box box) {
     if (axis == TILE_UNCUT) return;
     int64_t extent = whole_box(m).shape.dims[axis];
     int64_t begin = box.origin[axis], end = begin + box.shape.dims[axis];
-    tile_box zeros = box;
-    zeros.data = NULL;
-    if (!read->repeats_edge) {
-        copy_span(m, box, zeros, axis, (tile_span){begin, 0});
-        copy_span(m, box, zeros, axis, (tile_span){extent, end});
-        return;
-    }
+    if (begin >= 0 && end <= extent) return;
     // The box's bytes as rows of one position each.
     tsw_shape stored = as_stored(m, box.shape);
     size_t row = item_bytes(m), slabs = 1;
     for (int32_t i = 0; i < stored.rank; i++)
         if (i != axis) *(i < axis ? &slabs : &row) *= (size_t)stored.dims[i];
-    assert(!slabs || (begin < extent && end > 0));
+    assert(!read->repeats_edge || !slabs || (begin < extent && end > 0));
+    size_t before = (size_t)TSW_MAX(TSW_MIN(end, 0) - begin, 0);
+    size_t after = (size_t)TSW_MAX(end - TSW_MAX(begin, extent), 0);
     for (char *slab = box.data; slabs--; slab += row * (size_t)(end - begin)) {
-        for (int64_t at = begin; at < 0; at++)
-            memcpy(slab + row * (size_t)(at - begin), slab + row * (size_t)-begin, row);
-        for (int64_t at = extent; at < end; at++)
-            memcpy(slab + row * (size_t)(at - begin), slab + row * (size_t)(extent - 1 - begin),
-                   row);
+        char *tail = slab + row * ((size_t)(end - begin) - after);
+        if (!read->repeats_edge) {
+            memset(slab, read->filling, row * before);
+            memset(tail, read->filling, row * after);
+            continue;
+        }
+        for (size_t at = 0; at < before; at++) memcpy(slab + row * at, slab + row * before, row);
+        for (size_t at = 0; at < after; at++) memcpy(tail + row * at, tail - row, row);
     }
 }
 

@@ -169,6 +169,7 @@ static bool add_member(tile_surveyor *s, tile_region *region, uint32_t node,
         for (uint32_t d = 0; d <= last; d++) {
             read.axes.of[d] = rules[d]->axes[i];
             read.repeats_edge = rules[d]->repeats_edge;
+            read.filling = rules[d]->filling;
             if (read.axes.of[d] != TILE_UNCUT) read.passage = PASS_TAKEN;
         }
         if (read.maker != TSW_NO_ID)

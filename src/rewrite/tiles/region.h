@@ -40,6 +40,7 @@ typedef struct tile_read {
     tile_axes axes;
     tsw_sliding window;
     bool repeats_edge;
+    uint8_t filling;
     bool is_last; // No later member reads it.
 } tile_read;
 

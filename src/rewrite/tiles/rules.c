@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/edit/shapes/node.h"
+
 static bool is_movable(const tile_study *study, uint32_t value, int32_t axis) {
     const ir_shape *shape = tsw_study_shape(study, value);
     if (!shape->dtype || tsw_dtype_bits(shape->dtype) % 8 || axis >= shape->rank) return false;
@@ -36,17 +38,70 @@ static bool has_only(const tsw_ir *ir, uint32_t node, const char *name, int64_t 
 
 bool tsw_tile_pads(tile_study *study, uint32_t node, int32_t axis, int64_t *out_pads,
                    bool *out_was_padded) {
-    int32_t count = tsw_study_shape(study, tsw_ir_input(study->ir, node, 0))->rank - 2;
+    shaped_node n = tsw_node_at(&study->shapes, node);
+    int32_t count = tsw_node_input(&n, 0)->rank - 2;
+    int32_t first = tsw_node_channel_axis(&n, count + 2) == 1 ? 2 : 1;
     for (int32_t i = 0; i < count; i++) {
         ir_sym before, after;
-        if (!tsw_axis_pads(&study->shapes, node, i + 2, &before, &after) ||
+        if (!tsw_axis_pads(&study->shapes, node, first + i, &before, &after) ||
             !tsw_sym_is_number(&study->shapes.symbols, before, &out_pads[i]) ||
             !tsw_sym_is_number(&study->shapes.symbols, after, &out_pads[count + i]))
             return false;
     }
-    if (axis < 2 || axis - 2 >= count) return false;
-    *out_was_padded = out_pads[axis - 2] || out_pads[count + axis - 2];
-    out_pads[axis - 2] = out_pads[count + axis - 2] = 0;
+    int32_t own = axis - first;
+    if (own < 0 || own >= count) return false;
+    *out_was_padded = out_pads[own] || out_pads[count + own];
+    out_pads[own] = out_pads[count + own] = 0;
+    return true;
+}
+
+static bool is_finite(const tile_study *study, uint32_t value) {
+    const uint32_t exponent = 0x7F800000;
+    const char *bytes = tsw_study_constant(study, value);
+    if (!bytes || tsw_study_shape(study, value)->dtype != TSW_F32) return false;
+    uint64_t count =
+        study->ir->tensors.items[study->ir->value_details.items[value].tensor].bytes / 4;
+    uint32_t endless = 0;
+    for (uint64_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, bytes + i * sizeof bits, sizeof bits);
+        endless |= (bits & exponent) == exponent;
+    }
+    return !endless;
+}
+
+// Whether MLAS gives a convolution of floats the same code with `pads` as with its own, and gives
+// zeros the effect of padding.
+static bool pads_with_zeros(tile_study *study, uint32_t node, int32_t axis, const int64_t *pads,
+                            tsw_sliding window) {
+    uint32_t weights = tsw_ir_input(study->ir, node, 1);
+    const ir_shape *filter = tsw_study_shape(study, weights);
+    bool stays_padded = false, is_single = filter->rank > 3 && filter->dims[1] == SYM_ONE;
+    for (int32_t i = 0; i < 2 * (filter->rank - 2); i++) stays_padded |= pads[i] != 0;
+    // With no padding at all, there is other code for a kernel of one position, and for one that
+    // has a single channel and is as wide as the image.
+    if (filter->rank < 3 || window.span == 1 || (is_single && !stays_padded)) return false;
+    // Blocked and depthwise kernels skip the padding, where a zero times an infinity is a NaN.
+    if (tsw_ir_has(study->ir, node, TRAIT_BLOCKED)) return is_finite(study, weights);
+    if (!is_single) return true;
+    // There are depthwise kernels for 3 x 3 with a padding of at most 1, and in releases after 1.24
+    // for 7 x 7 with a stride of 2 and a padding of 3.
+    ir_sym before, after;
+    tsw_axis_pads(&study->shapes, node, axis, &before, &after);
+    bool is_wide = !tsw_sym_at_least(&study->shapes.symbols, SYM_ONE, before) ||
+                   !tsw_sym_at_least(&study->shapes.symbols, SYM_ONE, after);
+    bool is_grouped = tsw_ir_attribute_int(study->ir, node, "group", 1) > 1;
+    return !(window.span == 3 && is_wide) &&
+           !(window.span == 7 && window.stride == 2 && is_grouped) && is_finite(study, weights);
+}
+
+// Sums of integers are exact, so any kernel will do.
+static bool pads_with_zero_point(const tile_study *study, uint32_t node, tile_rule *rule) {
+    enum { ZERO_POINT = 2 };
+    uint32_t value = tsw_ir_input(study->ir, node, ZERO_POINT);
+    const uint8_t *zero = value == TSW_NO_ID ? &rule->filling : tsw_study_constant(study, value);
+    if (!zero || (value != TSW_NO_ID && !tsw_study_is_scalar(study, value))) return false;
+    rule->filling = *zero;
     return true;
 }
 
@@ -54,23 +109,19 @@ bool tsw_tile_pads(tile_study *study, uint32_t node, int32_t axis, int64_t *out_
 static bool can_be_padded(tile_study *study, uint32_t node, int32_t axis, tile_rule *rule) {
     const tsw_ir *ir = study->ir;
     int64_t pads[2 * TSW_MAX_RANK] = {0};
-    bool was_padded, stays_padded = false;
+    bool was_padded;
     if (!tsw_tile_pads(study, node, axis, pads, &was_padded)) return false;
+    ir_opcode code = tsw_ir_operator(ir, node)->code;
     if (rule->change == CHANGE_TRANSPOSED_PADS)
-        return !tsw_ir_attribute(ir, node, "output_shape") && tsw_ir_is(ir, node, OP_ConvTranspose);
+        return !tsw_ir_attribute(ir, node, "output_shape") && code == OP_ConvTranspose;
     // A position that a window has twice changes no maximum, even among NaNs and signed zeros.
-    rule->repeats_edge = tsw_ir_is(ir, node, OP_MaxPool) || tsw_ir_is(ir, node, OP_nchwc_MaxPool);
+    rule->repeats_edge =
+        code == OP_MaxPool || code == OP_nchwc_MaxPool || code == OP_ms_NhwcMaxPool;
     if (!was_padded && !tsw_ir_attribute_int(ir, node, "ceil_mode", 0)) return true;
     if (rule->repeats_edge) return has_only(ir, node, "dilations", 1);
-    if (!tsw_ir_is(ir, node, OP_Conv) && !tsw_ir_is(ir, node, OP_ms_FusedConv) &&
-        !tsw_ir_is(ir, node, OP_nchwc_Conv))
-        return false;
-    // With no padding at all, MLAS has other code for a kernel of one position, and for one that
-    // has a single channel and is as wide as the image.
-    for (size_t i = 0; i < TSW_LENGTH(pads); i++) stays_padded |= pads[i] != 0;
-    const ir_shape *filter = tsw_study_shape(study, tsw_ir_input(ir, node, 1));
-    return rule->window.span > 1 &&
-           (stays_padded || filter->rank == 3 || (filter->rank > 3 && filter->dims[1] != SYM_ONE));
+    if (code == OP_Conv || code == OP_ms_FusedConv || code == OP_nchwc_Conv)
+        return pads_with_zeros(study, node, axis, pads, rule->window);
+    return tsw_ir_operator(ir, node)->rule == AXES_CONV && pads_with_zero_point(study, node, rule);
 }
 
 static bool take_window(tile_study *study, uint32_t node, int32_t axis, const ir_cut *cut,

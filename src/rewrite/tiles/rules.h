@@ -16,7 +16,8 @@ typedef struct tile_rule {
     // what `window` reaches, and is padded before the node sees it.
     ir_change change;
     tsw_sliding window;
-    bool repeats_edge; // The padding repeats the nearest position. Otherwise it is zeros.
+    bool repeats_edge; // The padding repeats the nearest position.
+    uint8_t filling;   // Otherwise it is this byte.
     ir_bits bits;
 } tile_rule;
 

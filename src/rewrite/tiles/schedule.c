@@ -155,6 +155,11 @@ static void choose_parts(scheduling *s, tile_grain grain) {
         if (bytes > largest) phase = member->phase;
         largest = TSW_MAX(largest, bytes);
     }
+    for (size_t i = 0; i < region->members.count; i++) {
+        uint32_t node = region->members.items[i].node;
+        largest = TSW_MAX(largest,
+                          (int64_t)tsw_study_score_bytes(s->study, node, s->numbers, UINT64_MAX));
+    }
     int64_t wanted = TSW_MIN(divide_up(largest, grain.piece_bytes), MOST_TRIPS);
     do {
         int64_t left = wanted;
@@ -336,6 +341,8 @@ tsw_status tsw_tile_schedule_create(const tile_study *study, const tile_region *
 // Gelu with a bias first adds that.
 uint64_t tsw_scratch_bytes(const tile_study *study, uint32_t node, const int64_t *numbers,
                            uint64_t bytes) {
+    uint64_t scores = tsw_study_score_bytes(study, node, numbers, bytes);
+    if (scores) return scores;
     const tsw_ir *ir = study->ir;
     bool adds_bias = (tsw_ir_is(ir, node, OP_ms_BiasGelu) || tsw_ir_is(ir, node, OP_ms_FastGelu)) &&
                      tsw_ir_input(ir, node, 1) != TSW_NO_ID;

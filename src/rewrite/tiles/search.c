@@ -202,6 +202,9 @@ static tsw_status search(tile_search *s, tsw_error *error) {
         const ir_value *details = &ir->value_details.items[value];
         if (details->subgraph || details->producer == TSW_NO_ID) continue;
         uint64_t bytes = tsw_study_bytes(s->study, value, s->surveyor.numbers);
+        // Scores are cut with the attention's output.
+        bytes = TSW_MAX(bytes, tsw_study_score_bytes(s->study, details->producer,
+                                                     s->surveyor.numbers, UINT64_MAX));
         if (bytes > (uint64_t)s->grain.piece_bytes)
             s->values[s->value_count++] = (sized_value){bytes, value};
     }

@@ -4,7 +4,9 @@
 #include "base/error.h"
 #include "graph/edit/axes/axes.h"
 
-static bool is_scalar(const tile_study *study, uint32_t value) {
+#define BEYOND_ANY_MACHINE ((uint64_t)1 << 44) // Sizes stop here, so that sums cannot overflow.
+
+bool tsw_study_is_scalar(const tile_study *study, uint32_t value) {
     const ir_shape *shape = tsw_study_shape(study, value);
     for (int32_t axis = 0; axis < shape->rank; axis++)
         if (shape->dims[axis] != SYM_ONE) return false;
@@ -20,7 +22,7 @@ static tile_order order_of_outputs(const tile_study *study, uint32_t node) {
     for (uint32_t i = 0, value; tsw_study_read(study, node, i, &value); i++) {
         if (value == TSW_NO_ID) continue;
         any |= study->orders[value] != ORDER_PLAIN;
-        all &= study->orders[value] == ORDER_BLOCKED || is_scalar(study, value);
+        all &= study->orders[value] == ORDER_BLOCKED || tsw_study_is_scalar(study, value);
     }
     bool keeps = op->rule == AXES_POINTWISE || op->rule == AXES_BROADCAST ||
                  (op->code == OP_Concat && tsw_ir_axis(ir, node) == 1);
@@ -70,6 +72,7 @@ static void ask_rules(tile_study *study) {
 tsw_status tsw_study_init(tile_study *study, const tsw_ir *ir, uint32_t shares, tsw_error *error) {
     *study = (tile_study){.allocator = ir->region.allocator, .ir = ir, .shares = shares};
     TSW_TRY(tsw_shapes_init(&study->shapes, ir, &study->allocator, error));
+    study->shapes.shares = shares;
     TSW_TRY(tsw_shapes_infer(&study->shapes, error));
     ask_rules(study);
     if (study->shapes.symbols.failed) return tsw_no_memory(error);
@@ -109,11 +112,39 @@ void tsw_study_guess(const tile_study *study, const tsw_shape *inputs, int64_t *
 }
 
 uint64_t tsw_study_bytes(const tile_study *study, uint32_t value, const int64_t *numbers) {
-    const uint64_t beyond_any_machine = (uint64_t)1 << 44; // So that sums cannot overflow.
     tsw_shape shape;
     uint64_t bytes;
     if (!tsw_shape_evaluate(tsw_study_shape(study, value), numbers, &shape, &bytes)) return 0;
-    return TSW_MIN(bytes, beyond_any_machine);
+    return TSW_MIN(bytes, BEYOND_ANY_MACHINE);
+}
+
+uint64_t tsw_study_score_bytes(const tile_study *study, uint32_t node, const int64_t *numbers,
+                               uint64_t made_bytes) {
+    const tsw_ir *ir = study->ir;
+    const ir_operator *op = tsw_ir_operator(ir, node);
+    if (op->rule != AXES_ATTENTION || !ir->ops.items[node].outputs.count) return 0;
+    uint32_t output = ir->ops.items[node].outputs.ids[0];
+    uint32_t keys = tsw_ir_input(ir, node, op->code != OP_ms_Attention);
+    tsw_shape y, k;
+    uint64_t bytes, key_bytes;
+    if (tsw_attends_in_blocks(ir, node) ||
+        !tsw_shape_evaluate(tsw_study_shape(study, output), numbers, &y, &bytes) ||
+        !tsw_shape_evaluate(tsw_study_shape(study, keys), numbers, &k, &key_bytes) || y.rank < 3 ||
+        k.rank < 3 || !bytes)
+        return 0;
+    int64_t heads = tsw_ir_attribute_int(ir, node, "num_heads",
+                                         tsw_ir_attribute_int(ir, node, "q_num_heads", 1));
+    double scores = (double)TSW_MIN(bytes, made_bytes) / (double)y.dims[y.rank - 1] *
+                    (double)k.dims[k.rank - 2] * (double)(y.rank == 3 ? TSW_MAX(heads, 1) : 1);
+    return (uint64_t)TSW_MIN(scores, (double)BEYOND_ANY_MACHINE);
+}
+
+const void *tsw_study_constant(const tile_study *study, uint32_t value) {
+    const ir_storage *stored = tsw_ir_external(study->ir, value);
+    if (stored) return study->weights ? study->weights + stored->offset : NULL;
+    return value == TSW_NO_ID || study->ir->value_details.items[value].is_input
+               ? NULL
+               : study->ir->values.items[value].data;
 }
 
 bool tsw_study_is_output(const tile_study *study, uint32_t value) {

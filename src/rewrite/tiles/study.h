@@ -20,6 +20,7 @@ typedef struct tile_study {
     uint8_t *orders;           // By value.
     TSW_ARRAY(ir_sym) unknown; // Extents that depend on the data. All others follow from them.
     uint32_t block;            // Channels in a block. With zero, no blocked value is cut in strips.
+    const char *weights;       // What the offsets of external constants count from, or NULL.
     uint32_t shares;           // The most parts that a kernel divides its work into.
 } tile_study;
 
@@ -40,6 +41,15 @@ static inline const ir_shape *tsw_study_shape(const tile_study *study, uint32_t 
 }
 
 uint64_t tsw_study_bytes(const tile_study *study, uint32_t value, const int64_t *numbers); // Or 0.
+
+// The bytes of the scores that a fused attention holds while it makes at most `made_bytes` of its
+// output. Zero for any other node.
+uint64_t tsw_study_score_bytes(const tile_study *study, uint32_t node, const int64_t *numbers,
+                               uint64_t made_bytes);
+
+bool tsw_study_is_scalar(const tile_study *study, uint32_t value); // It has one element.
+// The bytes of a constant that no run can replace, which may be unaligned. Otherwise NULL.
+const void *tsw_study_constant(const tile_study *study, uint32_t value);
 
 bool tsw_study_is_output(const tile_study *study, uint32_t value); // Of the main graph.
 

@@ -89,4 +89,8 @@ bool tsw_axis_rule(ir_shapes *shapes, uint32_t node, uint32_t output, int32_t ax
 bool tsw_axis_pads(ir_shapes *shapes, uint32_t node, int32_t axis, ir_sym *out_before,
                    ir_sym *out_after);
 
+// Whether a fused attention makes its scores in blocks, whose size follows the processor's cache,
+// and so never holds them all.
+bool tsw_attends_in_blocks(const tsw_ir *ir, uint32_t node);
+
 #endif

@@ -11,7 +11,7 @@
 #include "graph/edit/shapes/elements.h"
 #include "graph/edit/shapes/infer.h"
 
-enum { DEEPEST_CALL = 64, STEPS_FOR_CALLS = 1 << 20 };
+enum { DEEPEST_CALL = 64, STEPS_FOR_CALLS = 1 << 20, USUAL_MOST_SHARES = 64 };
 
 static const ir_shape unknown_shape = {.rank = TSW_ANY};
 
@@ -262,6 +262,7 @@ tsw_status tsw_shapes_init(ir_shapes *shapes, const tsw_ir *ir, const tsw_alloca
                     .symbols.allocator = kept,
                     .region.allocator = kept,
                     .of = TSW_NEW(allocator, ir_shape, ir->values.count),
+                    .shares = USUAL_MOST_SHARES,
                     .steps = STEPS_FOR_CALLS +
                              (int64_t)(ir->uses.count + 2 * ir->values.count + ir->nodes.count)};
     tsw_symbols_init(&shapes->symbols);

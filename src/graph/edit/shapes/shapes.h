@@ -53,7 +53,9 @@ struct ir_shapes {
     tsw_region region;
     TSW_ARRAY(uint8_t) assumed; // By expression: whether it is among the conditions.
     bool closed;                // No more conditions may be added.
-    int64_t steps;              // Left, since functions can multiply the work.
+    // The most parts that a kernel divides its work into, for the axis rules. It starts at 64.
+    uint32_t shares;
+    int64_t steps; // Left, since functions can multiply the work.
 };
 
 // Borrows `ir`, which is settled. Gives the inputs their declared shapes, with one variable for
