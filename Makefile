@@ -16,7 +16,7 @@ MAKEFLAGS += --no-print-directory
 export ORT_DISABLE_TELEMETRY := 1
 export OCL_ICD_VENDORS := $(ENV)/etc/OpenCL/vendors
 
-.PHONY: all configure demo wheel test test-versions lint format bench sanitize fuzz clean
+.PHONY: all configure demo wheel test test-versions lint format bench chart sanitize fuzz clean
 
 all: configure
 	cmake --build build -j $(JOBS)
@@ -69,6 +69,10 @@ BENCH ?= $(patsubst bench/bench_%.py,%,$(wildcard bench/bench_*.py))
 bench: $(PEERS)
 	$(MAKE) all
 	set -e; for name in $(BENCH); do PYTHONPATH=tests python bench/bench_$$name.py; done
+
+# Redraws docs/memory.svg from the last `make bench BENCH=memory`.
+chart: $(PEERS)
+	PYTHONPATH=tests python bench/draw_memory.py
 
 clean:
 	rm -rf build

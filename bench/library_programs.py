@@ -129,17 +129,30 @@ def optimum_smollm2(model: str) -> Program:
     return optimum(model, "ORTModelForCausalLM", **ids(256))
 
 
-def scikit_learn(_: str) -> Program:
+def classifier(rows: np.ndarray, labels: np.ndarray, *steps: Any, zipmap: bool) -> Program:
     import onnxruntime
     from skl2onnx import to_onnx
     from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
 
-    rows = np.random.default_rng(0).normal(size=(20000, 8)).astype(np.float32)
-    model = to_onnx(LogisticRegression().fit(rows, rows[:, :3].argmax(1)), rows[:1])
-    assert "ZipMap" in [node.op_type for node in model.graph.node]
+    fitted = make_pipeline(*steps, LogisticRegression()).fit(rows, labels)
+    model = to_onnx(fitted, rows[:1], options={LogisticRegression: {"zipmap": zipmap}})
+    assert zipmap == ("ZipMap" in [node.op_type for node in model.graph.node])
     yield None
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    yield lambda: session.run(None, {"X": rows})[1]
+    yield lambda: list(session.run(None, {"X": rows})[1])
+
+
+def scikit_learn(_: str) -> Program:
+    rows = np.random.default_rng(0).normal(size=(20000, 8)).astype(np.float32)
+    return classifier(rows, rows[:, :3].argmax(1), zipmap=True)
+
+
+def scikit_learn_strings(_: str) -> Program:
+    from sklearn.preprocessing import OneHotEncoder
+
+    rows = np.random.default_rng(0).choice(WORDS.split(), (5000, 3))
+    return classifier(rows, np.char.str_len(rows[:, 0]) % 3, OneHotEncoder(), zipmap=False)
 
 
 def main(name: str, model: str = "") -> None:
