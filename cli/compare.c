@@ -1,4 +1,5 @@
 // tenstow compare: one model on plain ONNX Runtime and on tenstow, side by side.
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -71,11 +72,58 @@ static int print_table(const findings *f) {
     return CLI_DONE;
 }
 
+static int time_in_turns(cli_trial *plain, cli_trial *ours, uint32_t turns) {
+    double *seconds = calloc(turns, 2 * sizeof *seconds);
+    if (!seconds) return cli_fail("out of memory");
+    int status = CLI_DONE;
+    for (size_t i = 0; !status && i < turns; i++) {
+        cli_progress("timing, turn %zu of %u", i + 1, (unsigned)turns);
+        status = cli_trial_turn(plain, &seconds[i]);
+        if (!status) status = cli_trial_turn(ours, &seconds[turns + i]);
+    }
+    plain->figures.run_seconds = cli_median(seconds, turns);
+    ours->figures.run_seconds = cli_median(seconds + turns, turns);
+    free(seconds);
+    return status;
+}
+
+static int report(const cli_trial *rehearsal, const cli_trial *plain, const cli_trial *ours,
+                  bool json) {
+    findings f = {rehearsal->figures, plain->figures, ours->figures,
+                  list_differing(plain->tensors, ours->tensors)};
+    if (!f.differing) return cli_fail("out of memory");
+    int status = json ? print_json(&f) : print_table(&f);
+    if (!status && json_array_size(f.differing)) status = CLI_DIFFERS;
+    json_decref(f.differing);
+    return status;
+}
+
+static int compare(cli_comparison *c, uint32_t turns, bool json) {
+    cli_trial trials[3] = {0};
+    cli_trial *rehearsal = &trials[0], *plain = &trials[1], *ours = &trials[2];
+    int status = cli_trial_start(rehearsal, CLI_REHEARSAL, c);
+    if (!status) status = cli_trial_finish(rehearsal);
+    c->input_file = rehearsal->tensors;
+    if (!status) status = cli_trial_start(plain, CLI_PLAIN, c);
+    if (!status) status = cli_trial_start(ours, CLI_TENSTOW, c);
+    if (!status) status = time_in_turns(plain, ours, turns);
+    for (int i = 0; i < 3; i++) {
+        int ended = cli_trial_finish(&trials[i]);
+        if (!status) status = ended;
+    }
+    cli_progress("%s", "");
+    if (!status) status = report(rehearsal, plain, ours, json);
+    for (int i = 0; i < 3; i++)
+        if (trials[i].tensors) (void)fclose(trials[i].tensors);
+    return status;
+}
+
 int cli_compare(int argc, char **argv) {
-    cli_comparison c = {.repeat = 3};
+    cli_comparison c = {0};
+    uint32_t turns = 3;
     const cli_option options[] = {
         CLI_INPUT_OPTIONS(c.inputs),
-        {"repeat", CLI_COUNT, &c.repeat, "N", "time N runs of each, and take the median"},
+        {"repeat", CLI_COUNT, &turns, "N", "time each N times, in turns, and take the median"},
         CLI_RUNNER_OPTIONS(c.options),
         CLI_MODEL_OPTIONS(c.model),
         {0},
@@ -92,24 +140,7 @@ int cli_compare(int argc, char **argv) {
     if (!stat(c.path, &about) && !S_ISREG(about.st_mode))
         return cli_fail("%s: it is loaded three times, so it must be a regular file", c.path);
     cli_inputs_parse(&c.inputs);
-
-    findings f = {0};
-    FILE *plain = NULL, *ours = NULL;
-    int status = cli_rehearse(&c, &f.first, &c.input_file);
-    if (!status) status = cli_try_plain(&c, &f.plain, &plain);
-    if (!status) status = cli_try_tenstow(&c, &f.ours, &ours);
-    cli_progress("%s", "");
-    if (!status) {
-        f.differing = list_differing(plain, ours);
-        status = !f.differing     ? cli_fail("out of memory")
-                 : arguments.json ? print_json(&f)
-                                  : print_table(&f);
-    }
-    if (!status && json_array_size(f.differing)) status = CLI_DIFFERS;
-    json_decref(f.differing);
-    if (c.input_file) (void)fclose(c.input_file);
-    if (plain) (void)fclose(plain);
-    if (ours) (void)fclose(ours);
+    int status = compare(&c, turns, arguments.json);
     cli_inputs_release(&c.inputs);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +12,12 @@
 
 // ONNX Runtime's peak comes in its second run, which is the first to use its memory pattern.
 enum { WATCHED_RUNS = 2 };
+// A turn has as many runs as fill this. Afterwards, the engine's idle threads spin for a while.
+static const double TURN_SECONDS = 0.05;
+enum { SPIN_MICROSECONDS = 100000 };
+
+static const char *const activities[] = {"preparing the model", "running on ONNX Runtime",
+                                         "running on tenstow"};
 
 // What comes before a tensor's name and bytes in a file.
 typedef struct tensor_header {
@@ -56,7 +63,7 @@ void cli_tensor_free(tsw_tensor *tensor) {
 }
 
 static void read_inputs(FILE *file, contender *self) {
-    if (fseek(file, sizeof(cli_figures), SEEK_SET)) exit(cli_fail("%s", strerror(errno)));
+    if (fseek(file, 0, SEEK_SET)) exit(cli_fail("%s", strerror(errno)));
     for (tsw_tensor input; cli_tensor_read(file, &input);) {
         tsw_tensor *more = reallocarray(self->inputs, self->input_count + 1, sizeof input);
         if (!more) exit(cli_fail("out of memory"));
@@ -83,19 +90,21 @@ static tsw_status run(const cli_comparison *c, contender *self, tsw_error *error
     return status ? tsw_error_prefix(error, status, "%s", c->path) : TSW_OK;
 }
 
-static tsw_status time_runs(const cli_comparison *c, contender *self, double *out_seconds,
-                            tsw_error *error) {
-    double *seconds = calloc(c->repeat, sizeof *seconds);
-    if (!seconds) exit(cli_fail("out of memory"));
-    tsw_status status = TSW_OK;
-    for (uint32_t i = 0; !status && i < c->repeat; i++) {
-        double start = cli_seconds();
-        status = run(c, self, error);
-        seconds[i] = cli_seconds() - start;
+// Until the parent has no more to give.
+static tsw_status take_turns(const cli_comparison *c, contender *self, int channel,
+                             tsw_error *error) {
+    for (char go; recv(channel, &go, 1, 0) == 1;) {
+        double start = cli_seconds(), seconds = 0;
+        uint32_t runs = 0;
+        for (; seconds < TURN_SECONDS; runs++) {
+            tsw_status status = run(c, self, error);
+            if (status) return status;
+            seconds = cli_seconds() - start;
+        }
+        seconds /= runs;
+        (void)send(channel, &seconds, sizeof seconds, MSG_NOSIGNAL);
     }
-    *out_seconds = cli_median(seconds, c->repeat);
-    free(seconds);
-    return status;
+    return TSW_OK;
 }
 
 static tsw_status write_outputs(const contender *self, FILE *file, tsw_error *error) {
@@ -112,61 +121,50 @@ static tsw_status write_outputs(const contender *self, FILE *file, tsw_error *er
     return TSW_OK;
 }
 
-static int measure(cli_comparison *c, contender *self, cli_figures *figures, FILE *file,
-                   tsw_status (*open_model)(cli_comparison *, contender *, tsw_error *)) {
+static int measure(const cli_trial *trial, cli_comparison *c, contender *self) {
     tsw_error error;
     cli_watch watch;
+    cli_figures figures = {0};
     read_inputs(c->input_file, self);
     cli_watch_start(&watch);
     double start = cli_seconds();
-    tsw_status status = open_model(c, self, &error);
-    figures->load_seconds = cli_seconds() - start;
+    tsw_status status = (trial->role == CLI_PLAIN ? open_plain : open_tenstow)(c, self, &error);
+    figures.load_seconds = cli_seconds() - start;
     for (int i = 0; !status && i < WATCHED_RUNS; i++) status = run(c, self, &error);
-    figures->peak = cli_watch_stop(&watch);
-    if (!status) status = time_runs(c, self, &figures->run_seconds, &error);
-    if (!status) status = write_outputs(self, file, &error);
-    return status ? cli_report(&error) : CLI_DONE;
+    figures.peak = cli_watch_stop(&watch);
+    if (status) return cli_report(&error);
+    (void)send(trial->channel, &figures, sizeof figures, MSG_NOSIGNAL);
+    if (take_turns(c, self, trial->channel, &error) || write_outputs(self, trial->tensors, &error))
+        return cli_report(&error);
+    return CLI_DONE;
 }
 
-static int try_plain(cli_comparison *c, contender *self, cli_figures *figures, FILE *file) {
-    return measure(c, self, figures, file, open_plain);
-}
-
-static int try_tenstow(cli_comparison *c, contender *self, cli_figures *figures, FILE *file) {
-    return measure(c, self, figures, file, open_tenstow);
-}
-
-static int rehearse(cli_comparison *c, contender *self, cli_figures *figures, FILE *file) {
+static int rehearse(const cli_trial *trial, cli_comparison *c, contender *self) {
+    cli_figures figures = {0};
     tsw_error error;
     double start = cli_seconds();
     if (open_tenstow(c, self, &error)) return cli_report(&error);
-    figures->load_seconds = cli_seconds() - start;
+    figures.load_seconds = cli_seconds() - start;
     tsw_weight_stats weights = tsw_model_weight_stats(c->model.model);
-    figures->prepared = weights.prepared;
+    figures.prepared = weights.prepared;
     if (weights.why_private && weights.private_bytes >= 1 << 20)
-        (void)snprintf(figures->why_private, sizeof figures->why_private, "%s",
-                       weights.why_private);
+        (void)snprintf(figures.why_private, sizeof figures.why_private, "%s", weights.why_private);
     int failed = cli_inputs_set(&c->inputs, self->runner, c->path);
     if (failed) return failed;
     for (uint32_t id = 0; id < tsw_registry_count(tsw_runner_registry(self->runner)); id++) {
         const tsw_tensor *input = tsw_runner_input_at(self->runner, id);
-        if (input) write_tensor(file, input);
+        if (input) write_tensor(trial->tensors, input);
     }
-    // A large run may add to the cache.
-    return run(c, self, &error) ? cli_report(&error) : CLI_DONE;
+    if (run(c, self, &error)) return cli_report(&error); // A large run may add to the cache.
+    (void)send(trial->channel, &figures, sizeof figures, MSG_NOSIGNAL);
+    return CLI_DONE;
 }
 
-typedef int child_job(cli_comparison *c, contender *self, cli_figures *figures, FILE *file);
-
-// The file has the figures, and then the tensors.
-static int be_child(child_job *job, cli_comparison *c, FILE *file) {
-    cli_figures figures = {0};
+static int be_child(const cli_trial *trial, cli_comparison *c) {
     contender self = {0};
-    (void)fwrite(&figures, sizeof figures, 1, file);
-    int status = job(c, &self, &figures, file);
-    if (!status && (fseek(file, 0, SEEK_SET) || !fwrite(&figures, sizeof figures, 1, file) ||
-                    fflush(file) || ferror(file)))
-        status = cli_fail("cannot write a temporary file: %s", strerror(errno));
+    int status = (trial->role == CLI_REHEARSAL ? rehearse : measure)(trial, c, &self);
+    if (!status && ferror(trial->tensors))
+        status = cli_fail("cannot write a temporary file; is the disk full?");
     tsw_baseline_destroy(self.baseline);
     tsw_runner_destroy(self.runner);
     tsw_model_destroy(c->model.model);
@@ -175,36 +173,47 @@ static int be_child(child_job *job, cli_comparison *c, FILE *file) {
     return status;
 }
 
-static int in_child(child_job *job, const char *who, cli_comparison *c, cli_figures *out_figures,
-                    FILE **out_file) {
-    cli_progress("%s", who);
-    FILE *file = *out_file = tmpfile();
-    if (!file) return cli_fail("cannot make a temporary file: %s", strerror(errno));
-    (void)setvbuf(file, NULL, _IONBF, 0); // Or a later child would move its position as it exits.
+int cli_trial_finish(cli_trial *trial) {
+    if (!trial->process) return CLI_DONE;
+    int status;
+    shutdown(trial->channel, SHUT_WR); // To close it is not enough, as a later child has a copy.
+    pid_t ended = waitpid(trial->process, &status, 0);
+    trial->process = 0;
+    close(trial->channel);
+    if (ended < 0 || fseek(trial->tensors, 0, SEEK_SET))
+        return cli_fail("%s: %s", activities[trial->role], strerror(errno));
+    if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
+    return cli_fail("%s: %s%s", activities[trial->role], strsignal(WTERMSIG(status)),
+                    WTERMSIG(status) == SIGKILL ? ", perhaps for want of memory" : "");
+}
+
+// A process that gives no answer has ended, and its status says why.
+static int receive(cli_trial *trial, void *answer, size_t bytes) {
+    if (recv(trial->channel, answer, bytes, MSG_WAITALL) == (ssize_t)bytes) return CLI_DONE;
+    int status = cli_trial_finish(trial);
+    return status ? status : cli_fail("%s: it ended early", activities[trial->role]);
+}
+
+int cli_trial_start(cli_trial *trial, cli_role role, cli_comparison *comparison) {
+    cli_progress("%s", activities[role]);
+    *trial = (cli_trial){.role = role, .tensors = tmpfile()};
+    if (!trial->tensors) return cli_fail("cannot make a temporary file: %s", strerror(errno));
+    // With a buffer, a later child would move the file's position as it exits.
+    (void)setvbuf(trial->tensors, NULL, _IONBF, 0);
     (void)signal(SIGCHLD, SIG_DFL); // If it were ignored, there would be no status to wait for.
     (void)fflush(stdout);
-    pid_t child = fork();
-    if (!child) exit(be_child(job, c, file));
-    int status;
-    if (child < 0 || waitpid(child, &status, 0) < 0)
-        return cli_fail("cannot run a process: %s", strerror(errno));
-    if (WIFSIGNALED(status))
-        return cli_fail("%s: %s%s", who, strsignal(WTERMSIG(status)),
-                        WTERMSIG(status) == SIGKILL ? ", perhaps for want of memory" : "");
-    if (WEXITSTATUS(status)) return WEXITSTATUS(status);
-    if (fseek(file, 0, SEEK_SET) || !fread(out_figures, sizeof *out_figures, 1, file))
-        return cli_fail("cannot read a temporary file: %s", strerror(errno));
-    return CLI_DONE;
+    int ends[2];
+    pid_t child = socketpair(AF_UNIX, SOCK_STREAM, 0, ends) ? -1 : fork();
+    if (child < 0) return cli_fail("cannot start a process: %s", strerror(errno));
+    close(ends[child != 0]);
+    trial->channel = ends[child == 0];
+    if (!child) exit(be_child(trial, comparison));
+    trial->process = child;
+    return receive(trial, &trial->figures, sizeof trial->figures);
 }
 
-int cli_rehearse(cli_comparison *comparison, cli_figures *out_figures, FILE **out_tensors) {
-    return in_child(rehearse, "preparing the model", comparison, out_figures, out_tensors);
-}
-
-int cli_try_plain(cli_comparison *comparison, cli_figures *out_figures, FILE **out_tensors) {
-    return in_child(try_plain, "running on ONNX Runtime", comparison, out_figures, out_tensors);
-}
-
-int cli_try_tenstow(cli_comparison *comparison, cli_figures *out_figures, FILE **out_tensors) {
-    return in_child(try_tenstow, "running on tenstow", comparison, out_figures, out_tensors);
+int cli_trial_turn(cli_trial *trial, double *out_run_seconds) {
+    usleep(SPIN_MICROSECONDS);
+    (void)send(trial->channel, "", 1, MSG_NOSIGNAL);
+    return receive(trial, out_run_seconds, sizeof *out_run_seconds);
 }

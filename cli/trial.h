@@ -1,9 +1,13 @@
-// The three processes of `tenstow compare`. They share nothing but files without names.
+// The three processes of `tenstow compare`.
 //
-// The rehearsal fills the cache and writes the inputs. Each of the two trials reads those, is
-// measured, and writes its outputs. The parent never loads ONNX Runtime, so all start alike.
+// The rehearsal fills the cache and writes the inputs to a file without a name. Each of the two
+// trials reads those, and measures its memory over loading and two runs. The trials then take turns
+// at being timed, so that a change in the machine's speed affects both. At the end each writes its
+// outputs. The parent never loads ONNX Runtime, so all three start alike.
 #ifndef TENSTOW_CLI_TRIAL_H
 #define TENSTOW_CLI_TRIAL_H
+
+#include <sys/types.h>
 
 #include "inputs.h"
 #include "measure.h"
@@ -14,7 +18,6 @@ typedef struct cli_comparison {
     cli_model model;
     tsw_runner_options options;
     cli_inputs inputs;
-    uint32_t repeat;
     FILE *input_file;
 } cli_comparison;
 
@@ -25,11 +28,23 @@ typedef struct cli_figures {
     char why_private[256]; // Empty if the weights are shared, or too few to matter.
 } cli_figures;
 
-// Each of these runs in a new process, and returns an exit status. It has printed any failure.
-// `*out_tensors` is a file for cli_tensor_read, which the caller closes.
-int cli_rehearse(cli_comparison *comparison, cli_figures *out_figures, FILE **out_tensors);
-int cli_try_plain(cli_comparison *comparison, cli_figures *out_figures, FILE **out_tensors);
-int cli_try_tenstow(cli_comparison *comparison, cli_figures *out_figures, FILE **out_tensors);
+typedef enum cli_role { CLI_REHEARSAL, CLI_PLAIN, CLI_TENSTOW } cli_role;
+
+// Start from all zero.
+typedef struct cli_trial {
+    cli_role role;
+    pid_t process; // Zero unless it is running.
+    int channel;
+    cli_figures figures;
+    FILE *tensors; // For cli_tensor_read, once the trial has finished. The caller closes it.
+} cli_trial;
+
+// These return an exit status, and have printed any failure.
+//
+// Returns when the process is waiting for a turn, with all figures but `run_seconds`.
+int cli_trial_start(cli_trial *trial, cli_role role, cli_comparison *comparison);
+int cli_trial_turn(cli_trial *trial, double *out_run_seconds);
+int cli_trial_finish(cli_trial *trial); // Accepts one that is not running.
 
 // The next tensor, or false at the end. Exits with a message if it cannot be read.
 bool cli_tensor_read(FILE *file, tsw_tensor *out_tensor);

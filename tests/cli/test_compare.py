@@ -2,6 +2,10 @@
 
 import os
 import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,6 +69,20 @@ def test_both_get_the_settings(tenstow, tmp_path):
         tenstow("run", model, "--output-dir", tmp_path / folder, *options)
     assert (tmp_path / "off/y.npy").read_bytes() != (tmp_path / "on/y.npy").read_bytes()
     assert tenstow.json("compare", model, *setting)["identical"]
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_process_that_is_killed_is_named(tenstow, wide, victim):
+    command = [tenstow.path, "compare", wide, "--dim", "n=1", "--repeat", "999"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as parent:
+        children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
+        while len(trials := children.read_text().split()) < 2:
+            assert parent.poll() is None
+            time.sleep(0.01)
+        os.kill(int(trials[victim]), signal.SIGKILL)
+        said = parent.communicate()[1]
+    assert parent.returncode == 2
+    assert f"running on {['ONNX Runtime', 'tenstow'][victim]}: Killed, perhaps for want" in said
 
 
 def test_failures_are_told_once(tenstow, wide, tmp_path):
