@@ -17,7 +17,7 @@ function(read_help title)
 endfunction()
 
 set(page ".TH TENSTOW 1 \"\" \"tenstow ${VERSION}\"\n.SH NAME\n")
-string(APPEND page "tenstow \\- pack a model's tensors into the least memory\n")
+string(APPEND page "tenstow \\- run the same model in a fraction of the memory\n")
 read_help(".SH SYNOPSIS")
 string(REGEX MATCHALL "\n\\.TP\n\\\\fB[a-z]+" commands "${help}")
 list(TRANSFORM commands REPLACE ".*fB" "")

@@ -1,4 +1,4 @@
-// Exact search for offsets within a capacity. docs/planner.md explains the method.
+// Exact search for offsets within a capacity. docs/internals-planner.md has the method.
 #ifndef TENSTOW_PLAN_RESTART_H
 #define TENSTOW_PLAN_RESTART_H
 
