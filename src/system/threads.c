@@ -6,62 +6,81 @@
 #include <time.h>
 #include <unistd.h>
 
-// Whoever delays a fork holds one of these as a reader, and fork() takes both as a writer. Long
-// stretches queue behind a waiting fork, or overlapping ones could put it off for ever. Locks do
-// not: they nest, and other threads go on running while the fork waits for a long stretch.
-static pthread_rwlock_t long_stretches, locks;
+// A long stretch holds this as a reader, and fork() takes it as a writer. Later stretches queue
+// behind a waiting fork, or overlapping ones could put it off for ever.
+static pthread_rwlock_t long_stretches;
+// Locks do not queue: they nest, and are taken several times for each operator. The gate counts
+// those that are held, and fork() closes it at a moment when there are none. Threads that find it
+// closed wait for `forking`. It starts closed, so that the first to come sets all this up.
+enum { CLOSED = 1 << 30 };
+static atomic_int gate = CLOSED;
+static pthread_mutex_t forking;
 static _Thread_local bool is_delaying;
-// Calls into another library that are under way, and not waiting at `locks`: all, and this
+// Calls into another library that are under way, and not waiting at the gate: all, and this
 // thread's.
 static atomic_int foreign_calls;
 static _Thread_local int own_foreign_calls;
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 
-static void open_gates(void) {
+static void init_locks(void) {
     pthread_rwlockattr_t fair;
     pthread_rwlockattr_init(&fair);
 #ifdef __GLIBC__
     pthread_rwlockattr_setkind_np(&fair, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
 #endif
     pthread_rwlock_init(&long_stretches, &fair);
-    pthread_rwlock_init(&locks, NULL);
+    pthread_mutex_init(&forking, NULL);
     pthread_rwlockattr_destroy(&fair);
-    foreign_calls = own_foreign_calls;
 }
 
 static void before_fork(void) {
-    pthread_rwlock_wrlock(&long_stretches);
-    pthread_rwlock_wrlock(&locks);
-    // A call that has neither ended nor asked for memory by then is deep in some computation.
     enum { PAUSE_NANOSECONDS = 100000, MOST_PAUSES = 500 };
+    pthread_rwlock_wrlock(&long_stretches);
+    pthread_mutex_lock(&forking);
+    for (int held = 0; !atomic_compare_exchange_strong(&gate, &held, CLOSED); held = 0)
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+    // A call that has neither ended nor asked for memory by then is deep in some computation.
     for (int i = 0; i < MOST_PAUSES && foreign_calls > own_foreign_calls; i++)
         nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
 }
 
 static void after_fork(void) {
-    pthread_rwlock_unlock(&locks);
+    gate -= CLOSED;
+    pthread_mutex_unlock(&forking);
     pthread_rwlock_unlock(&long_stretches);
 }
 
-static void start(void) {
-    open_gates();
-    // The child's gates are made anew, since they still count the threads that waited at them.
-    pthread_atfork(before_fork, after_fork, open_gates);
+// All is made anew, since it still counts the threads that were waiting.
+static void in_child(void) {
+    init_locks();
+    gate = 0;
+    foreign_calls = own_foreign_calls;
 }
 
-static void pass_gate(void) {
+static void start(void) {
+    init_locks();
+    gate -= CLOSED;
+    pthread_atfork(before_fork, after_fork, in_child);
+}
+
+static void wait_at_gate(void) {
+    gate--;
     pthread_once(&started, start);
-    if (!pthread_rwlock_tryrdlock(&locks)) return;
     foreign_calls -= own_foreign_calls;
-    pthread_rwlock_rdlock(&locks);
+    pthread_mutex_lock(&forking);
+    pthread_mutex_unlock(&forking);
     foreign_calls += own_foreign_calls;
+}
+
+static inline void pass_gate(void) {
+    while (gate++ >= CLOSED) wait_at_gate();
 }
 
 void tsw_foreign_call_begin(void) {
     pass_gate();
     own_foreign_calls++;
     foreign_calls++;
-    pthread_rwlock_unlock(&locks);
+    gate--;
 }
 
 void tsw_foreign_call_end(void) {
@@ -76,7 +95,7 @@ void tsw_lock_take(tsw_lock *lock) {
 
 void tsw_lock_drop(tsw_lock *lock) {
     pthread_mutex_unlock(&lock->mutex);
-    pthread_rwlock_unlock(&locks);
+    gate--;
 }
 
 void tsw_fork_delay(void) {
