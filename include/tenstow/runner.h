@@ -49,6 +49,10 @@ typedef struct tsw_runner_options {
     bool keep_state;
     uint64_t tile_bytes;
     bool no_tiling;
+
+    // Give a large arena back to the system after each run, and each output's pages when it is
+    // released. The next run then pays for new pages. For a program that runs models in turn.
+    bool returns_memory;
 } tsw_runner_options;
 
 // Opens a model and gives it one runner. `options` may be NULL.
@@ -98,6 +102,9 @@ TSW_API const tsw_tensor *tsw_runner_output_at(const tsw_runner *runner, uint32_
 // is copied. Release it from any thread, even after the runner is gone; its `name` is NULL.
 TSW_API tsw_status tsw_runner_take_output(tsw_runner *runner, uint32_t id, tsw_tensor *out_tensor,
                                           tsw_error *error);
+
+// Lets go of the last run's outputs, as the next run would. Those that were taken stay.
+TSW_API tsw_status tsw_runner_drop_outputs(tsw_runner *runner, tsw_error *error);
 
 TSW_API const tsw_runner_stats *tsw_runner_get_stats(const tsw_runner *runner); // Borrowed.
 

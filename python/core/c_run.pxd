@@ -69,6 +69,7 @@ cdef extern from "tenstow/generate.h" nogil:
         tsw_runner *share_arena
         flag (*keep_going)(void *) noexcept
         void *context
+        flag returns_memory
     ctypedef struct tsw_runner_stats:
         uint64_t arena_bytes, lower_bound_bytes, unplanned_allocations, outside_bytes, plans
         uint64_t slice_rows, needed_bytes, tiled_regions
@@ -94,6 +95,7 @@ cdef extern from "tenstow/generate.h" nogil:
     void tsw_runner_cancel(tsw_runner *)
     tsw_status tsw_runner_take_output(tsw_runner *, uint32_t, tsw_tensor *, tsw_error *)
     const tsw_runner_stats *tsw_runner_get_stats(const tsw_runner *)
+    tsw_status tsw_runner_drop_outputs(tsw_runner *, tsw_error *)
     void tsw_runner_forget_plan(tsw_runner *)
 
     ctypedef struct tsw_state:

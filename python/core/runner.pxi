@@ -131,7 +131,7 @@ cdef class Session:
     """What a Runner and a Generator share: a model, its lanes and its state."""
 
     cdef tsw_model *model
-    cdef bint generates
+    cdef bint generates, returns_memory
     cdef bytes split
     cdef uint64_t budget_bytes, calls
     cdef Turns turns  # None if threads may run at once.
@@ -172,7 +172,7 @@ cdef class Session:
         cdef tsw_runner_options options
         cdef Lane lane = Lane()
         memset(&options, 0, sizeof(options))
-        options.budget_bytes = self.budget_bytes
+        options.budget_bytes, options.returns_memory = self.budget_bytes, self.returns_memory
         options.keep_going, options.context = keep_going, <void *>lane.watch
         if self.split is not None:
             options.split = self.split
@@ -307,7 +307,8 @@ cdef class Runner(Session):
     cdef list all_output_ids
     cdef tsw_runner_stats last_stats
 
-    def _open(self, source, options, split, budget, Runner partner):
+    def _open(self, source, options, split, budget, Runner partner, returns_memory):
+        self.returns_memory = returns_memory
         self.split = None if split is None else c_text(split)
         self.budget_bytes = c_size("budget", budget)
         self.open(source, options, partner)
@@ -348,6 +349,8 @@ cdef class Runner(Session):
                 memory = Memory.__new__(Memory)
                 check(tsw_runner_take_output(lane.runner, id, &memory.tensor, &error), &error)
                 outputs.append(memory.array_of(&memory.tensor))
+            if self.returns_memory:
+                check(tsw_runner_drop_outputs(lane.runner, &error), &error)
             return outputs
         except Error as cause:
             also_onnxruntimes(cause)

@@ -90,6 +90,7 @@ class Runner(Session):
         split: str | None,
         budget: Size | None,
         partner: Runner | None,
+        returns_memory: bool,
     ) -> None: ...
     def run(
         self,

@@ -90,8 +90,9 @@ class Runner(_core.Runner):
             tiling=tiling,
             tile_bytes=tile_bytes,
         )
+        returns_memory = sess_options is not None and not sess_options.enable_cpu_mem_arena
         try:
-            self._open(path_or_bytes, options, split, budget, share_arena)
+            self._open(path_or_bytes, options, split, budget, share_arena, returns_memory)
         except Error as cause:
             also_onnxruntimes(cause)
             raise

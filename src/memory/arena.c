@@ -32,7 +32,8 @@ typedef struct shared_arena {
     tsw_pool *pool;
     atomic_uint members;
     atomic_bool taken;
-    char *block; // The arena. Each piece that outlives its run holds a count of it.
+    bool is_resting; // The pool keeps few spare pages.
+    char *block;     // The arena. Each piece that outlives its run holds a count of it.
     uint64_t bytes;
     // In use when a run left its plan, or when it ended. There is room for a whole plan.
     TSW_ARRAY(piece) pieces;
@@ -283,6 +284,8 @@ static void replan(tsw_arena *self, bool headroom) {
 // Has the arena hold the plan, and nothing of an earlier run.
 static tsw_status prepare(tsw_arena *self, tsw_error *error) {
     shared_arena *shared = self->shared;
+    if (shared->is_resting) tsw_pool_limit_spares(shared->pool, UINT64_MAX);
+    shared->is_resting = false;
     bool has_partner = atomic_load(&shared->members) > 1;
     bool in_use = shared->block && tsw_block_count(shared->block) > 1;
     if (in_use) retire(shared);
@@ -425,6 +428,12 @@ void tsw_arena_forget(tsw_arena *arena, tsw_runner_stats *stats) {
 void tsw_arena_give_back(tsw_arena *arena) {
     retire(arena->shared);
     tsw_pool_trim(arena->shared->pool, 0);
+}
+
+void tsw_arena_rest(tsw_arena *arena) {
+    if (arena->shared->bytes >= WORTH_SHRINKING_BYTES) retire(arena->shared);
+    tsw_pool_limit_spares(arena->shared->pool, WORTH_SHRINKING_BYTES);
+    arena->shared->is_resting = true;
 }
 
 bool tsw_arena_adopt(tsw_arena *arena, tsw_tensor *view) {

@@ -58,6 +58,8 @@ void tsw_arena_keep_outputs_outside(tsw_arena *arena);
 bool tsw_arena_foresee(tsw_arena *arena, uint64_t rows, tsw_runner_stats *stats);
 void tsw_arena_forget(tsw_arena *arena, tsw_runner_stats *stats); // Drops the plan.
 void tsw_arena_give_back(tsw_arena *arena);                       // Its pages. Only within a turn.
+// The same unless they are few, and until the next run the pages of blocks as they are released.
+void tsw_arena_rest(tsw_arena *arena);
 
 const tsw_arena_plan *tsw_arena_get_plan(const tsw_arena *arena);
 tsw_pool *tsw_arena_pool(const tsw_arena *arena);

@@ -38,7 +38,7 @@ struct tsw_pool {
     tsw_lock lock;
     size_t page_bytes;
     size_t users; // The blocks in use, and the owner until it closes the pool.
-    bool closed;
+    uint64_t most_spare_bytes;
     size_t live_bytes, spare_bytes, peak_bytes; // Of pages.
     size_t paged_blocks;
     TSW_ARRAY(pages) emptied;
@@ -174,7 +174,7 @@ void *tsw_pool_allocate(tsw_pool *pool, uint64_t bytes) {
 
 // Also unlocks the pool.
 static void drop_user(tsw_pool *pool) {
-    if (pool->closed) shed_spares(pool, 0);
+    if (pool->spare_bytes > pool->most_spare_bytes) shed_spares(pool, pool->most_spare_bytes);
     bool last = --pool->users == 0;
     tsw_lock_drop(&pool->lock);
     if (!last) return;
@@ -258,6 +258,7 @@ tsw_pool *tsw_pool_create(const tsw_allocator *allocator, uint32_t alignment) {
     pool->lock = TSW_LOCK_INIT;
     pool->page_bytes = tsw_page_bytes();
     pool->users = 1;
+    pool->most_spare_bytes = UINT64_MAX;
     return pool;
 }
 
@@ -268,9 +269,15 @@ void tsw_pool_trim(tsw_pool *pool, uint64_t kept_bytes) {
     tsw_lock_drop(&pool->lock);
 }
 
+void tsw_pool_limit_spares(tsw_pool *pool, uint64_t bytes) {
+    tsw_lock_take(&pool->lock);
+    shed_spares(pool, pool->most_spare_bytes = bytes);
+    tsw_lock_drop(&pool->lock);
+}
+
 void tsw_pool_close(tsw_pool *pool) {
     if (!pool) return;
     tsw_lock_take(&pool->lock);
-    pool->closed = true;
+    pool->most_spare_bytes = 0;
     drop_user(pool);
 }

@@ -18,6 +18,8 @@ tsw_pool *tsw_pool_create(const tsw_allocator *allocator, uint32_t alignment);
 void tsw_pool_close(tsw_pool *pool);
 // Gives the freed blocks back to the system, but for `kept_bytes` of them.
 void tsw_pool_trim(tsw_pool *pool, uint64_t kept_bytes);
+// The same, now and whenever a block is freed. At first there is no limit.
+void tsw_pool_limit_spares(tsw_pool *pool, uint64_t bytes);
 
 // A tensor on this memory has a block as its handle, and holds one count of it if it is an owner.
 const tsw_memory *tsw_pool_memory(const tsw_pool *pool);

@@ -63,6 +63,7 @@ tsw_status tsw_context_create(tsw_model *model, const tsw_context_options *optio
     self->allocator = tsw_allocator_keep(options->allocator);
     self->model = tsw_model_retain(model);
     self->registry = model->registry;
+    self->returns_memory = options->returns_memory;
     tsw_status status = set_up(self, options, error);
     if (status == TSW_OK)
         *out_context = self;
@@ -107,6 +108,7 @@ tsw_status tsw_context_begin(tsw_context *context, tsw_error *error) {
 
 void tsw_context_end(tsw_context *context, tsw_status status) {
     if (status != TSW_OK) tsw_context_drop_outputs(context);
+    if (context->returns_memory) tsw_arena_rest(context->arena);
     tsw_arena_end_turn(context->arena);
 }
 

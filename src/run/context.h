@@ -38,6 +38,7 @@ typedef struct tsw_context {
     tsw_port *ports;
     tsw_tensor *tensors; // For each port, what a run of the engine binds and then what it made.
     uint32_t port_count;
+    bool returns_memory;
     bool map_is_current;   // It has the caller's inputs, and no output.
     uint64_t budget_bytes; // That the tiling of the run in progress should fit, or zero.
     tsw_runner_stats stats;
@@ -49,6 +50,7 @@ typedef struct tsw_context_options {
     const tsw_context *partner;
     bool (*keep_going)(void *context);
     void *context;
+    bool returns_memory;
 } tsw_context_options;
 
 tsw_status tsw_context_create(tsw_model *model, const tsw_context_options *options,

@@ -14,7 +14,8 @@ static double now(void) { return tsw_clock_seconds(CLOCK_MONOTONIC_COARSE); }
 void tsw_run_size_add(tsw_run_size *size, const tsw_tensor *input) {
     uint64_t count = tsw_tensor_element_count(input);
     size->bytes += (double)count * tsw_dtype_bits(input->dtype) / 8;
-    for (uint64_t i = 0; count <= TSW_MAX_RANK && i < count; i++) {
+    if (count > TSW_MAX_RANK) return;
+    for (uint64_t i = 0; i < count; i++) {
         double number = fabs(tsw_dtype_read(input->dtype, tsw_span_address(input->storage), i));
         if (number > size->number && number < HUGE_VAL) size->number = number;
     }
@@ -55,8 +56,8 @@ static void run(void *argument) {
 
 static void run_and_ask(watched_run *call, tsw_run_size size) {
     tsw_watch *watch = call->watch;
-    tsw_watch_ask(watch);
     double start = now();
+    if (start >= watch->next_question) ask(watch);
     tsw_run_size *known = &watch->short_size;
     bool is_short = size.bytes < known->bytes && size.number < known->number;
     tsw_task task;

@@ -31,7 +31,8 @@ tsw_status tsw_runner_open_model(const char *path, tsw_runner_options *options,
                                     .budget_bytes = options->budget_bytes,
                                     .share_arena = options->share_arena,
                                     .keep_going = options->keep_going,
-                                    .context = options->context};
+                                    .context = options->context,
+                                    .returns_memory = options->returns_memory};
     return tsw_model_open(path, &model, out_model, error);
 }
 
@@ -39,7 +40,7 @@ static tsw_status set_up(tsw_runner *runner, tsw_model *model, const tsw_runner_
                          tsw_error *error) {
     tsw_context_options context = {&runner->allocator,
                                    options->share_arena ? options->share_arena->context : NULL,
-                                   options->keep_going, options->context};
+                                   options->keep_going, options->context, options->returns_memory};
     TSW_TRY(tsw_context_create(model, &context, &runner->context, error));
     TSW_TRY(tsw_state_create(model, &runner->allocator, &runner->state, error));
     if (!options->split && !options->budget_bytes) return TSW_OK;
@@ -159,6 +160,13 @@ tsw_status tsw_runner_take_output(tsw_runner *runner, uint32_t id, tsw_tensor *o
                                       "tensor %" PRIu32 " is not an output of the last run", id));
     tsw_arena_keep_outputs_outside(runner->context->arena);
     return leave(runner, tsw_context_own(runner->context, output, out_tensor, error));
+}
+
+tsw_status tsw_runner_drop_outputs(tsw_runner *runner, tsw_error *error) {
+    TSW_TRY(enter(runner, error));
+    tsw_context_drop_outputs(runner->context);
+    runner->context->engine->ops->reset(runner->context->engine);
+    return leave(runner, TSW_OK);
 }
 
 tsw_problem tsw_runner_problem(const tsw_runner *runner, const uint64_t **out_offsets) {

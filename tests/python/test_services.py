@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import tenstow
@@ -240,3 +241,18 @@ def test_the_cache_from_python(dense, cache):
     dense.write_bytes(b"gone")
     assert tenstow.clear_cache() == entry.bytes
     assert_identical(runner.run(None, feed), expected)
+
+
+def test_without_an_arena_in_the_options_memory_goes_back_after_each_run(tmp_path):
+    text = "m (float[n] x) => (float[n] y) { a = Exp(x)  b = Add(a, x)  y = Mul(a, b) }"
+    path, x = save_model(tmp_path / "m.onnx", text), seeded(8 << 20)
+    expected, options = Plain(path).run(x=x), onnxruntime.SessionOptions()
+    for keeps in False, True:
+        options.enable_cpu_mem_arena = keeps
+        runner = tenstow.Runner(path, options, tiling=False)
+        before = private_mib()
+        for _ in range(3):
+            assert_identical(runner.run(None, {"x": x}), expected)
+        assert runner.stats.unplanned_allocations == 0
+        held = private_mib() - before
+        assert held > 48 if keeps else held < 16, held

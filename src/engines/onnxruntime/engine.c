@@ -152,12 +152,16 @@ static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_vie
     const int64_t *dims;
     size_t rank;
     void *data;
-    tsw_shape shape;
     TSW_ORT_TRY(GetTensorElementTypeAndShapeDataReference(value, &type, &dims, &rank));
     TSW_ORT_TRY(GetTensorMutableData(value, &data));
-    tsw_status status = tsw_shape_init(&shape, dims, rank, error);
-    if (status != TSW_OK) return TSW_FAIL_IN(error, status, "output \"%s\"", name);
-    return tsw_tensor_wrap(out_view, name, tsw_ort_dtype(type), shape, data, error);
+    *out_view = (tsw_tensor){name, tsw_memory_cpu(), {data, 0, 0}, .dtype = tsw_ort_dtype(type)};
+    tsw_status status = tsw_shape_init(&out_view->shape, dims, rank, error);
+    if (status == TSW_OK)
+        status =
+            tsw_shape_bytes(&out_view->shape, out_view->dtype, &out_view->storage.bytes, error);
+    if (status == TSW_OK) return TSW_OK;
+    *out_view = (tsw_tensor){0};
+    return TSW_FAIL_IN(error, status, "output \"%s\"", name);
 }
 
 static tsw_status add_tensors(tsw_ort_engine *self, const tsw_ort_signature *signature,
