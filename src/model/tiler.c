@@ -313,6 +313,7 @@ void tsw_tiler_choose(tsw_tiler *tiler, tsw_shape_finder *find, const void *cont
         tsw_tiling_foresee(study, &survey->whole, choice->guesses.items, best.grain, &best.peak,
                            NULL))
         return;
+    choice->whole_bytes = best.peak.bytes;
     choice->is_large = best.peak.bytes / LEAST_PIECES >= (uint64_t)best.grain.piece_bytes;
     if (tiler->tiles && choice->is_large && is_optimized) {
         choose(tiler, choice->guesses.items, budget_bytes, &best);

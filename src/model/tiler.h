@@ -31,6 +31,7 @@ typedef struct tsw_tile_choice {
     TSW_ARRAY(int64_t) numbers; // For the extra input.
     TSW_ARRAY(int64_t) guesses; // The same, with a guess for whatever depends on the data.
     uint64_t foreseen_bytes;    // Zero if the peak cannot be foreseen.
+    uint64_t whole_bytes;       // The whole graph's.
     bool is_large;              // The whole graph's is worth tiling.
     bool is_rough; // It rests on a guess at the data, or on a graph that is not yet optimised.
     // The largest whole tensor at the peak, and what needs it whole. They last as long as the

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "run/nan.h"
 
 enum { VECTOR_BYTES = 16 };
 
@@ -31,6 +32,7 @@ typedef struct tiled_engine {
     uint32_t count;
     tsw_tile_choice choice;
     bool is_chosen; // For these shapes and this budget.
+    bool gave_nan;  // In the last run that could have been tiled.
     uint64_t budget_bytes;
     atomic_bool cancelled;
 } tiled_engine;
@@ -163,29 +165,44 @@ static tsw_status run_whole(tiled_engine *self, tsw_error *error) {
     return self->whole->ops->run(self->whole, error);
 }
 
-static tsw_status run(tsw_engine *engine, tsw_error *error) {
-    tiled_engine *self = (tiled_engine *)engine;
-    tsw_tiled_program *tiled = self->choice.tiled;
-    if (!tiled) return run_whole(self, error);
-    tsw_status status = run_other(self, tiled->index, tiled->loaded, error);
-    if (status == TSW_OK) tiled->failures = 0;
-    if (status == TSW_OK || status == TSW_ERR_CANCELLED) return status;
-    tsw_engine *failed = self->others[tiled->index];
-    if (failed) failed->ops->reset(failed);
-    tsw_tile_choice_clear(&self->choice);
-    self->is_chosen = false;
-    TSW_TRY(run_whole(self, error));
-    // The inputs were not at fault, then.
-    tiled->failures++;
-    return TSW_OK;
-}
-
 static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_view,
                          tsw_error *error) {
     tiled_engine *self = (tiled_engine *)engine;
     tsw_engine *ran = engine_at(self, self->ran);
     return ran->ops->output(
         ran, ran == self->whole ? index : self->tensors[index].places[self->ran], out_view, error);
+}
+
+static bool gives_nan(tiled_engine *self) {
+    tsw_tensor view;
+    for (uint32_t i = 0; i < self->count; i++)
+        if (!self->tensors[i].is_input && !output(&self->engine, i, &view, NULL) &&
+            tsw_holds_nan(&view))
+            return true;
+    return false;
+}
+
+static tsw_status run(tsw_engine *engine, tsw_error *error) {
+    tiled_engine *self = (tiled_engine *)engine;
+    tsw_tiled_program *tiled = self->choice.tiled;
+    if (!tiled) return run_whole(self, error);
+    // Which of two NaNs a kernel keeps depends on their place in its vectors, so only the whole
+    // graph has the right ones. After one such answer it goes first, until it gives none.
+    bool whole_fits = !self->budget_bytes || self->choice.whole_bytes <= self->budget_bytes;
+    tsw_status status =
+        self->gave_nan && whole_fits ? TSW_OK : run_other(self, tiled->index, tiled->loaded, error);
+    if (status == TSW_OK) tiled->failures = 0;
+    if (status == TSW_ERR_CANCELLED ||
+        (status == TSW_OK && (!whole_fits || (!self->gave_nan && !gives_nan(self)))))
+        return status;
+    tsw_engine *failed = self->others[tiled->index];
+    if (failed) failed->ops->reset(failed);
+    tsw_tile_choice_clear(&self->choice);
+    self->is_chosen = false;
+    TSW_TRY(run_whole(self, error));
+    self->gave_nan = status == TSW_OK && gives_nan(self);
+    if (status != TSW_OK) tiled->failures++; // The inputs were not at fault, then.
+    return TSW_OK;
 }
 
 static void reset(tsw_engine *engine) {

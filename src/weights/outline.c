@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "graph/edit/edit.h"
 #include "graph/edit/shapes/band.h"
-#include "weights/prepare.h"
 
 enum { HEAD_BYTES = 256, BUFFER_BYTES = 64 << 10 };
 

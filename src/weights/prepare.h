@@ -3,14 +3,9 @@
 #ifndef TENSTOW_WEIGHTS_PREPARE_H
 #define TENSTOW_WEIGHTS_PREPARE_H
 
+#include "formats/onnx/constants.h"
 #include "weights/cache.h"
 #include "weights/load.h"
-
-// The location of every weight in a graph that an engine is given to load. Such a file exists, and
-// an engine that read it by mistake would fail.
-#define TSW_NOWHERE "dev/null"
-// In a body, ONNX's checker wants a regular file as well. This one's length is zero.
-#define TSW_NOWHERE_IN_A_BODY "proc/version"
 
 // The most threads that the cuts in an entry for these options allow for.
 uint32_t tsw_prepare_threads(const tsw_load_options *options);

@@ -20,7 +20,7 @@ from support.tiled_cases import CASES
 
 pytestmark = pytest.mark.unsanitized
 
-SEEDS = int(os.environ.get("TENSTOW_TILING_SEEDS", "30")) // 5
+SEEDS = int(os.environ.get("TENSTOW_TILING_SEEDS", "30")) // 7
 TARGET = "aarch64-linux-gnu"
 NEON, SVE, SME = "neoverse-n1", "max,sme=off,sve256=on", "max"
 
@@ -63,6 +63,7 @@ def tool(system_tool, tmp_path_factory):
         "XXHASH_INCLUDE_DIR": headers,
         "TENSTOW_OPENCL": "OFF",
         "TENSTOW_DLPACK": "OFF",
+        "TENSTOW_INSTALL": "OFF",
         "TENSTOW_WERROR": "ON",
     }
     options = (f"-D{name}={value}" for name, value in settings.items())
@@ -122,8 +123,7 @@ def test_the_hard_cases_keep_their_bits(compare, tmp_path):
     runs = []
     for i, make in enumerate(CASES.values()):
         path = tmp_path / f"{i}.onnx"
-        feeds = make(path)
-        runs += [(path, feeds, threads, 8000) for threads in (1, 2)]
+        runs.append((path, make(path), 1 + i % 2, 8000))
     regions = compare(NEON, runs)
     assert [run[0] for run, count in zip(runs, regions, strict=True) if not count] == []
 

@@ -92,6 +92,7 @@ static void compare(const OrtEnv *env, const char *library, const char *path) {
         ort->ReleaseValue(expected);
     }
     printf("%u %u\n", (unsigned)tsw_runner_get_stats(runner)->tiled_regions, (unsigned)differing);
+    (void)fflush(stdout);
     ort->ReleaseSession(session);
     tsw_runner_destroy(runner);
     for (uint32_t i = 0; i < count; i++) {

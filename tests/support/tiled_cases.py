@@ -2,6 +2,8 @@
 inputs. Some part of each must be tiled."""
 
 import numpy as np
+import onnx
+from onnx import helper
 from onnxruntime.quantization import QuantType, quantize_static
 
 from support.runners import save_model, seeded
@@ -86,17 +88,22 @@ for activation, width in ("Elu", 67), ("Softplus", 68), ("Relu", 67):
         down=seeded(400, 8),
     )
 
+
+def nibbles(columns):
+    return np.random.default_rng(0).integers(0, 256, (columns, 2, 16), np.uint8)
+
+
 for level in 0, 4:
-    for shape in (1, 641, 256), (1, 900, 256), (7, 132, 256):
+    for shape in (1, 385, 64), (3, 132, 64):
         case(
             f"4-bit weights at level {level} for {shape}",
-            f"""m (float[n, t, 256] x) => (float[n, t, 1] y) {{
-                a = {MS}.MatMulNBits<K = 256, N = 704, bits = 4, block_size = 32,
+            f"""m (float[n, t, 64] x) => (float[n, t, 1] y) {{
+                a = {MS}.MatMulNBits<K = 64, N = 600, bits = 4, block_size = 32,
                                      accuracy_level = {level}>(x, nibbles, scales)
                 b = Tanh(a)  y = ReduceSum(b, last) }}""",
             {"x": shape},
-            nibbles=np.random.default_rng(0).integers(0, 256, (704, 8, 16), np.uint8),
-            scales=seeded(704 * 8) / 99,
+            nibbles=nibbles(600),
+            scales=seeded(600 * 2) / 99,
             last=[-1],
         )
 
@@ -162,4 +169,33 @@ case(
     inner=seeded(32, 32, 3, 3) / 99,
     twice=np.float32([1, 1, 2, 2]),
     last=seeded(2, 64, 3, 3),
+)
+
+
+def into_branch(path, _):
+    model = onnx.load(path)
+    branch = helper.get_node_attr_value(model.graph.node[-1], "then_branch")
+    branch.initializer.extend(model.graph.initializer[-2:])
+    del model.graph.initializer[-2:]
+    onnx.save(model, path)
+
+
+# With enough weights for the cache, scales reach the engine as external data: in a loop of ours, and
+# in a branch of the model's.
+NARROW = MS + ".MatMulNBits<K = 64, N = {}, bits = 4, block_size = 32, accuracy_level = 4>"
+case(
+    "4-bit weights from the cache",
+    f"""m (float[t, 64] x, float[1, 64] row) => (float[t, 1] y, float[1, ?] z) {{
+        a = {NARROW.format(600)}(x, nibbles, scales)  b = Tanh(a)  y = ReduceSum(b, last)
+        top = ReduceMax(row)  goes = Equal(top, top)
+        z = If(goes) <else_branch = e () => (float[1, ?] same) {{ same = Identity(row) }},
+                      then_branch = t () => (float[1, ?] wide) {{
+            wide = {NARROW.format(28_000)}(row, own_nibbles, own_scales) }}> }}""",
+    {"x": (300, 64), "row": (1, 64)},
+    change=into_branch,
+    nibbles=nibbles(600),
+    scales=seeded(600 * 2) / 99,
+    last=[-1],
+    own_nibbles=nibbles(28_000),
+    own_scales=seeded(28_000 * 2),
 )

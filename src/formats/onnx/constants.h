@@ -15,6 +15,12 @@
 
 #include "formats/onnx/model.h"
 
+// The location of every weight in a graph that an engine is given to load. Such a file exists, and
+// an engine that read it by mistake would fail.
+#define TSW_NOWHERE "dev/null"
+// In a body, ONNX's checker wants a regular file as well. This one's length is zero.
+#define TSW_NOWHERE_IN_A_BODY "proc/version"
+
 typedef enum onnx_home {
     ONNX_IN_MODEL,  // Raw and little-endian, at `offset` of the bytes that the model was read from.
     ONNX_IN_MEMORY, // At `data`, where an edit put it.

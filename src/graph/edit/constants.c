@@ -76,30 +76,37 @@ bool tsw_ir_can_hoist(const tsw_ir *ir, uint32_t tensor) {
     const ir_value *value = &ir->value_details.items[held->value];
     if (value->is_input || value->removed || tsw_ir_parent(ir, held->subgraph) != 0) return false;
     TSW_IR_EACH_USE(ir, held->value, use) {
-        if (use->node != TSW_NO_ID && ir->nodes.items[use->node].subgraph != held->subgraph)
+        if (use->node != TSW_NO_ID && (ir->nodes.items[use->node].subgraph != held->subgraph ||
+                                       tsw_ir_wants_local(ir, use->node, use->index)))
             return false;
     }
     return true;
 }
 
+uint32_t tsw_ir_copy_constant(tsw_ir *ir, uint32_t subgraph, uint32_t value) {
+    if (ir->failed) return TSW_NO_ID;
+    ir_tensor copy = ir->tensors.items[ir->value_details.items[value].tensor];
+    copy.value = tsw_ir_add_value(ir, subgraph, ir->values.items[value].spec.name);
+    copy.subgraph = subgraph;
+    tsw_ir_define_tensor(ir, copy, true);
+    if (ir->failed) return TSW_NO_ID;
+    tsw_value *values = ir->values.items;
+    const char *name = values[copy.value].spec.name;
+    values[copy.value] = values[value];
+    values[copy.value].spec.name = name;
+    ir->value_details.items[copy.value].read_at_load = ir->value_details.items[value].read_at_load;
+    return copy.value;
+}
+
 uint32_t tsw_ir_hoist(tsw_ir *ir, uint32_t tensor) {
     if (ir->failed) return TSW_NO_ID;
     assert(tsw_ir_can_hoist(ir, tensor));
-    ir_tensor hoisted = ir->tensors.items[tensor];
-    uint32_t inner = hoisted.value, body = hoisted.subgraph;
-    uint32_t outer = tsw_ir_add_value(ir, 0, ir->values.items[inner].spec.name);
-    hoisted.value = outer;
-    hoisted.subgraph = 0;
-    uint32_t id = tsw_ir_define_tensor(ir, hoisted, true);
+    uint32_t inner = ir->tensors.items[tensor].value, body = ir->tensors.items[tensor].subgraph;
+    uint32_t outer = tsw_ir_copy_constant(ir, 0, inner);
     if (ir->failed) return TSW_NO_ID;
 
-    tsw_value *values = ir->values.items;
-    const char *name = values[outer].spec.name;
-    values[outer] = values[inner];
-    values[outer].spec.name = name;
-    values[inner] = (tsw_value){.spec = values[inner].spec};
+    ir->values.items[inner] = (tsw_value){.spec = ir->values.items[inner].spec};
     ir_value *old = &ir->value_details.items[inner];
-    ir->value_details.items[outer].read_at_load = old->read_at_load;
     ir->tensors.items[tensor].removed = true;
     old->tensor = TSW_NO_ID;
     if (old->producer != TSW_NO_ID) tsw_ir_remove_node(ir, old->producer);
@@ -110,5 +117,5 @@ uint32_t tsw_ir_hoist(tsw_ir *ir, uint32_t tensor) {
                         TSW_IDS(outer), TSW_IDS(inner));
     else
         tsw_ir_remove_value(ir, inner);
-    return ir->failed ? TSW_NO_ID : id;
+    return ir->failed ? TSW_NO_ID : ir->value_details.items[outer].tensor;
 }

@@ -86,6 +86,9 @@ uint32_t tsw_ir_add_tensor(tsw_ir *ir, uint32_t subgraph, tsw_dtype dtype, tsw_s
 // Says that the same bytes are now at `storage`, which is not IR_ENCODED.
 void tsw_ir_relocate(tsw_ir *ir, uint32_t tensor, ir_storage storage);
 
+// A new initializer of `subgraph`, with the bytes of the constant `value` and a name like its own.
+uint32_t tsw_ir_copy_constant(tsw_ir *ir, uint32_t subgraph, uint32_t value);
+
 // Whether `tensor` is a constant of a body that can become an initializer of the main graph. One in
 // a function cannot, since a function sees only its arguments. Nor can one that is read two bodies
 // deep: ONNX Runtime packs a weight only for its own graph and the next one in, and an unpacked

@@ -170,6 +170,11 @@ static inline bool tsw_ir_has(const tsw_ir *ir, uint32_t node, ir_traits traits)
     return tsw_ir_operator(ir, node)->traits & traits;
 }
 
+// Whether an input is among the operator's `local_inputs`.
+static inline bool tsw_ir_wants_local(const tsw_ir *ir, uint32_t node, uint32_t index) {
+    return index < 16 && tsw_ir_operator(ir, node)->local_inputs >> index & 1;
+}
+
 // TSW_NO_ID for an input that is left out.
 static inline uint32_t tsw_ir_input(const tsw_ir *ir, uint32_t node, uint32_t index) {
     if (node == TSW_NO_ID || index >= ir->ops.items[node].inputs.count) return TSW_NO_ID;

@@ -76,6 +76,9 @@ typedef struct ir_operator {
     // Bit N is set if ONNX Runtime reads input N while it loads a model, which it cannot do from
     // external data.
     uint16_t load_inputs;
+    // The same for an input that it looks for among the constants of the node's own graph as it
+    // packs a weight. Given one from an outer graph, it packs otherwise, or wrongly.
+    uint16_t local_inputs;
     int8_t axis; // What the attribute "axis" is when it is absent.
     // For attention: the first of the inputs that hold the past, or zero. Outputs 1 and 2 are those
     // inputs with the new positions appended.

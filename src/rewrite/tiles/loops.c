@@ -2,10 +2,12 @@
 // it, moves cut the sources and write each piece into its sink, which the body sees as an outer
 // value. After it, a move hands each sink on, so that its readers wait for the loop.
 //
-// Weights stay in the main graph. One body deep, ONNX Runtime packs them as it did before.
+// Weights stay in the main graph. One body deep, ONNX Runtime packs them as it did before, if
+// the few constants that it packs them with are in the body.
 #include <string.h>
 
 #include "base/error.h"
+#include "formats/onnx/constants.h"
 #include "graph/edit/build.h"
 #include "rewrite/tiles/moves.h"
 #include "rewrite/tiles/tiling.h"
@@ -73,6 +75,20 @@ static void remove_padding(looping *l, const tile_member *member, int32_t axis, 
                          (ir_attribute){"output_padding", IR_INTS, count, .items = items});
 }
 
+// The body's own copy of a constant, or else `value`.
+static uint32_t bring_in(looping *l, uint32_t value) {
+    tsw_ir *ir = l->ir;
+    const ir_value *details = &ir->value_details.items[value];
+    if (details->tensor == TSW_NO_ID || details->is_input) return value;
+    uint32_t copy = tsw_ir_copy_constant(ir, l->body, value);
+    const ir_storage *stored = tsw_ir_external(ir, copy);
+    if (stored)
+        tsw_ir_relocate(
+            ir, ir->value_details.items[copy].tensor,
+            (ir_storage){IR_EXTERNAL, .location = TSW_NOWHERE_IN_A_BODY, .offset = stored->offset});
+    return copy;
+}
+
 static void add_member(looping *l, const tile_region *region, uint32_t place) {
     tsw_ir *ir = l->ir;
     const tile_member *member = &region->members.items[place];
@@ -86,6 +102,8 @@ static void add_member(looping *l, const tile_region *region, uint32_t place) {
         if (read->passage == PASS_TAKEN || read->passage == PASS_CARRIED)
             *input = move_piece(l, read->passage == PASS_TAKEN ? MOVE_TAKE : MOVE_CARRY, i, *input,
                                 read->value);
+        else if (!ir->failed && tsw_ir_wants_local(l->study->ir, member->node, read->input))
+            *input = bring_in(l, *input);
     }
     if (tsw_ir_has(l->study->ir, member->node, TRAIT_VIEW)) {
         l->pieces[value] = move_piece(l, MOVE_VIEW, place, inputs[0], value);

@@ -106,8 +106,7 @@ static tsw_shape as_stored(const moving *m, tsw_shape shape) {
     return shape;
 }
 
-// Copies what the two boxes have in common within a span of one axis. With no `from.data`, it
-// clears that.
+// Copies what the two boxes have in common within a span of one axis.
 static void copy_span(const moving *m, tile_box to, tile_box from, int32_t span_axis,
                       tile_span span) {
     size_t to_at = 0, from_at = 0, to_stride = item_bytes(m), from_stride = to_stride;
@@ -136,7 +135,7 @@ static void copy_span(const moving *m, tile_box to, tile_box from, int32_t span_
         from_stride *= (size_t)from.shape.dims[axis];
     }
     runs.to += to_at;
-    if (runs.from) runs.from += from_at;
+    runs.from += from_at;
     runs.shares = TSW_MAX(TSW_MIN(tsw_strided_bytes(&runs) / SHARE_BYTES, m->study->shares), 1);
     if (runs.shares == 1)
         tsw_strided_copy_share(&runs, 0);

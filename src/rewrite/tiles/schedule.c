@@ -152,13 +152,10 @@ static void choose_parts(scheduling *s, tile_grain grain) {
             (int64_t)tsw_study_bytes(s->study, tsw_member_value(s->study, member), s->numbers);
         if (!tsw_ir_has(s->study->ir, member->node, TRAIT_VIEW))
             work += (double)bytes * (depth_of(s->study, member->node, s->numbers) + WRITING_COST);
+        bytes = TSW_MAX(
+            bytes, (int64_t)tsw_study_score_bytes(s->study, member->node, s->numbers, UINT64_MAX));
         if (bytes > largest) phase = member->phase;
         largest = TSW_MAX(largest, bytes);
-    }
-    for (size_t i = 0; i < region->members.count; i++) {
-        uint32_t node = region->members.items[i].node;
-        largest = TSW_MAX(largest,
-                          (int64_t)tsw_study_score_bytes(s->study, node, s->numbers, UINT64_MAX));
     }
     int64_t wanted = TSW_MIN(divide_up(largest, grain.piece_bytes), MOST_TRIPS);
     do {

@@ -26,10 +26,7 @@ void tsw_strided_copy_share(void *copy, size_t share) {
     }
     for (; left; skipped = 0) {
         size_t bytes = TSW_MIN(c->run_bytes - skipped, left);
-        if (c->from)
-            memcpy(c->to + to_at + skipped, c->from + from_at + skipped, bytes);
-        else
-            memset(c->to + to_at + skipped, 0, bytes);
+        memcpy(c->to + to_at + skipped, c->from + from_at + skipped, bytes);
         left -= bytes;
         for (int32_t axis = c->rank; axis-- > 0; at[axis] = 0) {
             to_at += c->to_strides[axis];

@@ -6,7 +6,7 @@
 
 typedef struct strided_copy {
     char *to;
-    const char *from; // NULL gives zeros.
+    const char *from;
     size_t run_bytes;
     int32_t rank; // Of the runs, none of whose counts is zero.
     size_t counts[TSW_MAX_RANK], to_strides[TSW_MAX_RANK], from_strides[TSW_MAX_RANK];
