@@ -53,9 +53,6 @@ class HeldFile:
         weakref.finalize(self, release, descriptor)
         self.held = descriptor, signature_of(descriptor)
 
-    def has_changed(self) -> bool:
-        return signature_of(self.path) != self.signature
-
     def restore(self, path: str) -> None:
         if not self.held or signature_of(self.held[0]) != self.held[1]:
             raise UnsupportedError(f"plain ONNX Runtime cannot take over: {self.path} has changed")
@@ -73,10 +70,13 @@ class HeldModel:
         others = set(data_files) - {os.path.realpath(path)}
         self.files = [HeldFile(each, may_copy) for each in (self.path, *others)]
 
+    def has_changed(self) -> bool:
+        return any(signature_of(file.path) != file.signature for file in self.files)
+
     @contextlib.contextmanager
     def as_it_was(self) -> Iterator[str]:
         """A path to load it from, within the block."""
-        if not any(file.has_changed() for file in self.files):
+        if not self.has_changed():
             yield self.path
             return
         import tempfile  # Slow to import, and seldom needed.

@@ -130,6 +130,8 @@ class Served:
         self.runner = Runner(
             path_or_bytes, sess_options, [CPU], disabled_optimizers=optimizers, **options
         )
+        if self.held and self.held.has_changed():  # The Runner may have read the new one.
+            raise UnsupportedError("its file changed while it was being opened")
         self.construct = lambda session, source: construct(
             session, source, sess_options, providers, provider_options, **keywords
         )

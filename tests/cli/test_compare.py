@@ -91,6 +91,9 @@ def test_failures_are_told_once(tenstow, wide, tmp_path):
     assert "must be a regular file" in tenstow.refuses("compare", tmp_path / "pipe")
     assert "budget" in tenstow("compare", wide, "--dim", "n=99", "--budget", 1, status=1).stderr
 
+
+@pytest.mark.unsanitized
+def test_a_full_disk_is_told(tenstow, wide):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
