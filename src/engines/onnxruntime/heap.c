@@ -7,11 +7,15 @@
 
 typedef struct tsw_ort_block {
     char *address; // NULL in an empty place.
-    void *start;
+    void *start;   // NULL for a loan.
     tsw_allocator allocator;
+    size_t loans; // More tensors at this address, which end before it does.
 } tsw_ort_block;
 
 static _Thread_local const tsw_ort_route *thread_route;
+static _Thread_local char *thread_loan;
+
+void tsw_ort_heap_lend(void *address) { thread_loan = address; }
 
 const tsw_ort_route *tsw_ort_route_swap(const tsw_ort_route *route) {
     const tsw_ort_route *before = thread_route;
@@ -47,8 +51,12 @@ static bool make_room(tsw_ort_heap *heap) {
 static bool remember(tsw_ort_heap *heap, tsw_ort_block block) {
     tsw_lock_take(&heap->lock);
     bool has_room = make_room(heap);
-    if (has_room) {
-        heap->blocks[find(heap, block.address)] = block;
+    tsw_ort_block *place = has_room ? &heap->blocks[find(heap, block.address)] : NULL;
+    if (place && place->address) {
+        assert(!block.start);
+        place->loans++;
+    } else if (place) {
+        *place = block;
         heap->count++;
     }
     tsw_lock_drop(&heap->lock);
@@ -60,6 +68,11 @@ static tsw_ort_block forget(tsw_ort_heap *heap, const char *address) {
     size_t mask = heap->capacity - 1, hole = find(heap, address);
     tsw_ort_block block = heap->blocks[hole];
     assert(block.address);
+    if (block.loans) {
+        heap->blocks[hole].loans--;
+        tsw_lock_drop(&heap->lock);
+        return (tsw_ort_block){0};
+    }
     // Later blocks move up into the hole, unless that would put them before their homes.
     for (size_t at = (hole + 1) & mask; heap->blocks[at].address; at = (at + 1) & mask) {
         if (((at - home_of(heap, heap->blocks[at].address)) & mask) < ((at - hole) & mask))
@@ -76,6 +89,11 @@ static tsw_ort_block forget(tsw_ort_heap *heap, const char *address) {
 static void *allocate(OrtAllocator *allocator, size_t bytes) {
     tsw_ort_heap *heap = (tsw_ort_heap *)allocator;
     if (!bytes) return NULL;
+    char *loan = thread_loan;
+    if (loan) {
+        thread_loan = NULL;
+        if (remember(heap, (tsw_ort_block){.address = loan})) return loan;
+    }
     const tsw_ort_route *route = thread_route;
     if (!route || route->heap != heap) route = &heap->own;
     tsw_ort_block block = {.allocator = route->allocator};

@@ -41,4 +41,8 @@ void tsw_ort_heap_release(tsw_ort_heap *heap); // After the session. Accepts an 
 // Sets this thread's route, which may be NULL, and returns the one to put back afterwards.
 const tsw_ort_route *tsw_ort_route_swap(const tsw_ort_route *route);
 
+// Has this thread's next allocation be `address`, which lies in a tensor that outlives it. Nothing
+// is freed when it ends. NULL takes that back.
+void tsw_ort_heap_lend(void *address);
+
 #endif

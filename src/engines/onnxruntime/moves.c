@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "engines/onnxruntime/heap.h"
 #include "engines/onnxruntime/step.h"
 #include "rewrite/tiles/norm.h"
 
@@ -51,14 +52,16 @@ static tsw_status input(tsw_move_call *call, uint32_t index, tsw_shape *out_shap
     return tsw_shape_init(out_shape, dims, rank, error);
 }
 
-static tsw_status output(tsw_move_call *call, uint32_t index, const tsw_shape *shape,
-                         char **out_data, tsw_error *error) {
+static tsw_status output(tsw_move_call *call, uint32_t index, const tsw_shape *shape, char **data,
+                         tsw_error *error) {
     const ort_move_call *self = (const ort_move_call *)call;
     const OrtApi *api = self->api;
     OrtValue *value;
-    TSW_ORT_TRY(
+    tsw_ort_heap_lend(*data);
+    tsw_status status = TSW_ORT(
         KernelContext_GetOutput(self->context, index, shape->dims, (size_t)shape->rank, &value));
-    return TSW_ORT(GetTensorMutableData(value, (void **)out_data));
+    tsw_ort_heap_lend(NULL);
+    return status ? status : TSW_ORT(GetTensorMutableData(value, (void **)data));
 }
 
 static void share_out(tsw_move_call *call, void (*work)(void *context, size_t share), void *context,

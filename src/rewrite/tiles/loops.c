@@ -4,6 +4,7 @@
 //
 // Weights stay in the main graph. One body deep, ONNX Runtime packs them as it did before, if
 // the few constants that it packs them with are in the body.
+#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -35,6 +36,38 @@ static uint32_t add_value(tsw_ir *ir, uint32_t subgraph, tsw_dtype dtype, int32_
 
 static uint32_t add_like(const looping *l, uint32_t subgraph, uint32_t value) {
     return add_value(l->ir, subgraph, tsw_study_shape(l->study, value)->dtype, TSW_ANY);
+}
+
+// ONNX Runtime adds a convolution to a tensor in place only if it sees that the two have one shape.
+// `member` is NULL outside a loop. Inside, each phase has its own extents.
+static void declare_alike(looping *l, uint32_t node, const tile_member *member, tsw_ids values) {
+    const ir_shape *shape = tsw_study_shape(l->study, l->study->ir->ops.items[node].outputs.ids[0]);
+    if (l->ir->failed || !shape->dtype || shape->rank == TSW_ANY) return;
+    tsw_spec spec = {.dtype = shape->dtype, .rank = shape->rank};
+    char names[TSW_MAX_RANK][48];
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        bool varies = member && !axis;
+        for (uint32_t d = 0; member && d < l->tiling->regions.items[l->index].dimension_count; d++)
+            varies |= member->axes.of[d] == axis;
+        if (!varies && tsw_sym_is_number(&l->study->shapes.symbols, shape->dims[axis],
+                                         &spec.dims[axis].extent))
+            continue;
+        (void)snprintf(names[axis], sizeof *names, "tile %" PRIu32 " %" PRId32 " %" PRIu32,
+                       shape->dims[axis], axis, varies ? member->phase : TSW_NO_ID);
+        spec.dims[axis] = (tsw_dim){.extent = TSW_ANY, .expression = names[axis]};
+    }
+    for (uint32_t i = 0; i < values.count; i++) tsw_ir_set_type(l->ir, values.ids[i], &spec);
+}
+
+static void keep_sums_in_place(looping *l) {
+    for (uint32_t node = 0; node < l->study->ir->ops.count; node++) {
+        uint32_t addend = tsw_study_addend(l->study, node);
+        if (tsw_ir_producer(l->study->ir, addend) == TSW_NO_ID || l->ir->nodes.items[node].subgraph)
+            continue;
+        uint32_t result = l->ir->ops.items[node].outputs.ids[0];
+        if (!tsw_study_is_output(l->study, addend) && !tsw_study_is_output(l->study, result))
+            declare_alike(l, node, NULL, TSW_IDS(l->finished[addend], result));
+    }
 }
 
 static void add_move(looping *l, uint32_t subgraph, uint32_t before, tile_move_kind kind,
@@ -118,6 +151,10 @@ static void add_member(looping *l, const tile_region *region, uint32_t place) {
     uint32_t node = tsw_ir_add_node_like(ir, l->body, TSW_NO_ID, member->node,
                                          (tsw_ids){inputs, op->inputs.count},
                                          (tsw_ids){outputs, op->outputs.count});
+    uint32_t addend = tsw_study_addend(l->study, member->node);
+    if (addend != TSW_NO_ID && !ir->failed &&
+        ir->value_details.items[inputs[TILE_ADDEND]].subgraph == l->body)
+        declare_alike(l, member->node, member, TSW_IDS(inputs[TILE_ADDEND], l->pieces[value]));
     if (member->change == CHANGE_PADS || member->change == CHANGE_TRANSPOSED_PADS)
         remove_padding(l, member, member->axes.of[region->dimension_count - 1], node);
     if (member->change && member->window.transposed)
@@ -224,6 +261,7 @@ tsw_status tsw_rewrite_tiles(tile_study *study, tile_tiling *tiling, tsw_ir *ir,
     // The lists of extents that views no longer read go.
     for (uint32_t value = 0; value < value_count; value++)
         if (l.finished[value] == value) tsw_ir_remove_if_dead(ir, value);
+    if (!ir->failed) keep_sums_in_place(&l);
     tsw_strip_graph(study, tiling->is_reversed, ir);
     return tsw_ir_settle(ir, error);
 }

@@ -188,10 +188,27 @@ static void pad(const moving *m, const tile_read *read, tile_box box) {
     }
 }
 
+// Where a part lies in the whole if its bytes are consecutive there, and otherwise NULL.
+static char *find_run(const moving *m, tile_box part, tile_box whole) {
+    tsw_shape inner = as_stored(m, part.shape), outer = as_stored(m, whole.shape);
+    size_t at = 0, stride = item_bytes(m);
+    bool is_cut = false;
+    for (int32_t axis = inner.rank; axis-- > 0; stride *= (size_t)outer.dims[axis]) {
+        int64_t begin = part.origin[axis], count = inner.dims[axis];
+        if (begin < 0 || count < 1 || begin + count > outer.dims[axis] || (is_cut && count > 1))
+            return NULL;
+        is_cut |= count < outer.dims[axis];
+        at += (size_t)begin * stride;
+    }
+    return whole.data + at;
+}
+
 static tsw_status take(const moving *m, const tile_read *read) {
     tile_box whole = whole_box(m), part = read_box(m, read);
     TSW_TRY(get(m, 0, &whole));
+    char *run = part.data = m->region->overwrites ? NULL : find_run(m, part, whole);
     TSW_TRY(make(m, &part));
+    if (run && part.data == run) return TSW_OK;
     copy(m, part, whole);
     pad(m, read, part);
     return TSW_OK;
@@ -307,17 +324,17 @@ static tsw_status learn(moving *m, int64_t *numbers) {
 
 static tsw_status make_room(moving *m) {
     tsw_move_call *call = m->call;
-    char *data;
-    TSW_TRY(call->output(call, 0, &(tsw_shape){0}, &data, m->error));
-    memcpy(data, &m->schedule->trips, sizeof m->schedule->trips);
+    char *trips = NULL, *frame = NULL;
+    TSW_TRY(call->output(call, 0, &(tsw_shape){0}, &trips, m->error));
+    memcpy(trips, &m->schedule->trips, sizeof m->schedule->trips);
     int64_t bytes =
         (int64_t)tsw_round_up(m->schedule->bytes, FRAME_ALIGNMENT) + m->schedule->ring_bytes;
-    TSW_TRY(call->output(call, 1, &TSW_SHAPE(bytes), &data, m->error));
-    memcpy(data, m->schedule, m->schedule->bytes);
+    TSW_TRY(call->output(call, 1, &TSW_SHAPE(bytes), &frame, m->error));
+    memcpy(frame, m->schedule, m->schedule->bytes);
     for (uint32_t i = 0; i < m->region->sinks.count; i++) {
         m->value = m->region->sinks.items[i].value;
         tile_box whole = whole_box(m);
-        TSW_TRY(call->output(call, i + 2, &whole.shape, &data, m->error));
+        TSW_TRY(call->output(call, i + 2, &whole.shape, &whole.data, m->error));
     }
     return TSW_OK;
 }

@@ -15,8 +15,10 @@ struct tsw_move_call {
     int64_t index;
     tsw_status (*input)(tsw_move_call *call, uint32_t index, tsw_shape *out_shape, char **out_data,
                         tsw_error *error);
-    tsw_status (*output)(tsw_move_call *call, uint32_t index, const tsw_shape *shape,
-                         char **out_data, tsw_error *error);
+    // If `*data` is not NULL, the output's bytes are there already, in an input. The engine then
+    // uses them in place if it can.
+    tsw_status (*output)(tsw_move_call *call, uint32_t index, const tsw_shape *shape, char **data,
+                         tsw_error *error);
     // Calls `work` for each share, on the engine's threads, and waits for them all.
     void (*share_out)(tsw_move_call *call, void (*work)(void *context, size_t share), void *context,
                       size_t shares);

@@ -131,7 +131,7 @@ tsw_status tsw_norm_factors_run(const tsw_mover *mover, tsw_move_call *call, tsw
     enum { VECTOR_BYTES = 16 };
     (void)mover;
     tsw_shape shapes[INPUT_COUNT];
-    char *data[INPUT_COUNT], *made[2];
+    char *data[INPUT_COUNT], *made[2] = {0};
     for (uint32_t i = 0; i < INPUT_COUNT; i++)
         TSW_TRY(call->input(call, i, &shapes[i], &data[i], error));
     // The norm has run on these, so their shapes agree.

@@ -152,6 +152,7 @@ static bool add_member(tile_surveyor *s, tile_region *region, uint32_t node,
         member.window = rules[d]->window;
     }
     assert(region->members.count == place);
+    region->overwrites |= tsw_study_addend(s->study, node) != TSW_NO_ID;
     for (uint32_t i = 0; !member.change && i < inputs.count; i++) {
         uint32_t maker = maker_of(s, inputs.ids[i]);
         if (maker == TSW_NO_ID) continue;

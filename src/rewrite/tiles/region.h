@@ -52,6 +52,7 @@ typedef struct tile_sink {
 typedef struct tile_region {
     uint32_t dimension_count, phase_count;
     bool is_streamed;
+    bool overwrites; // Some member may write its result over an input, which must be a copy.
     TSW_ARRAY(tile_member) members; // In an order in which they can run.
     TSW_ARRAY(tile_read) reads;     // In the order of the members.
     TSW_ARRAY(tile_sink) sinks;

@@ -56,6 +56,14 @@ bool tsw_study_is_output(const tile_study *study, uint32_t value); // Of the mai
 // Whether `node` is a Shape whose result follows from the inputs' shapes, so that it needs nothing.
 bool tsw_study_foretells(const tile_study *study, uint32_t node);
 
+// The input of a convolution that it adds its result to, in place if it can. Or TSW_NO_ID.
+enum { TILE_ADDEND = 3 };
+static inline uint32_t tsw_study_addend(const tile_study *study, uint32_t node) {
+    bool adds =
+        tsw_ir_is(study->ir, node, OP_nchwc_Conv) || tsw_ir_is(study->ir, node, OP_ms_FusedConv);
+    return adds ? tsw_ir_input(study->ir, node, TILE_ADDEND) : TSW_NO_ID;
+}
+
 // Steps through what a node of the main graph needs, its bodies' reads included. False at the end.
 // `*out_value` may be TSW_NO_ID.
 bool tsw_study_read(const tile_study *study, uint32_t node, uint32_t index, uint32_t *out_value);
