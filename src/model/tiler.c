@@ -92,7 +92,13 @@ static tsw_status make_survey(tsw_tiler *self, graph_survey *survey) {
     // Where cores differ in speed, ONNX Runtime makes several shares for each thread.
     uint32_t shares = self->options.threads ? self->options.threads : tsw_core_count();
     if (shares > 1 && tsw_processor_is_hybrid()) shares *= HYBRID_SHARES;
-    TSW_TRY(tsw_study_init(&survey->study, &survey->onnx->ir, shares, NULL));
+    const tsw_ir *ir = &survey->onnx->ir;
+    uint32_t block = 0;
+    for (uint32_t node = 0; node < ir->ops.count && !block; node++)
+        if (tsw_ir_has(ir, node, TRAIT_BLOCKED))
+            TSW_TRY(tsw_find_channel_block(self->loaded, &block, NULL));
+    TSW_TRY(tsw_study_init(&survey->study, ir, shares, block, NULL));
+    if (survey == &self->optimized) survey->study.weights = self->loaded->entry.data;
     return tsw_tiling_order(&survey->study, &survey->whole, false, NULL);
 }
 
@@ -202,10 +208,6 @@ static void take_best(tsw_tiler *self, tile_grain grain, const int64_t *numbers,
 static void search(tsw_tiler *self, tile_grain grain, const int64_t *numbers, uint64_t budget_bytes,
                    tile_option *best) {
     tile_study *study = &self->optimized.study;
-    if (!study->block && memchr(study->orders, ORDER_BLOCKED, study->ir->values.count) &&
-        tsw_find_channel_block(self->loaded, &study->block, NULL))
-        return;
-    study->weights = self->loaded->entry.data;
     tsw_tiled_program *program = &self->programs[self->program_count];
     tile_option found = {0};
     program->index = self->program_count;

@@ -183,6 +183,18 @@ def fused_nodes():
     b.QLinearConcat(*scale, q, *scale, q, *scale, axis=1, domain=MS)
     b.QGemm(b.Flatten(q, axis=2), *scale, nibbles.reshape(32, 12), *scale, domain=MS)
     b.MatMulIntegerToFloat(q, nibbles.reshape(32, 12), 0.1, seeded(12), domain=MS)
+    b.QLinearWhere(
+        b.Greater(x, z), q, *scale, b.QuantizeLinear(row, *scale), *scale, *scale, domain=MS
+    )
+    b.TransposeMatMul(x, z, transB=1, domain=MS)
+    b.GridSample(b.Unsqueeze(x, [1]), b.Reshape(z, [0, 0, 16, 2]), domain=MS)
+    table = b.random.integers(0, 256, (32, 96), np.uint8)
+    b.QAttention(q, table, seeded(96), 0.1, 0.001, lengths, scale[1], num_heads=2, domain=MS)
+    packed = table[:, :32], table[:, 32:64], "", table[0, :32], table[1, :32], ""
+    scales, zeros = [0.1, 0.1, "", 0.1, 0.1], [scale[1], scale[1], "", scale[1], scale[1]]
+    b.QEmbedLayerNormalization(
+        ids, "", *packed, *scales, *zeros, domain=MS, out=["q.embedded", "q.counts"]
+    )
     b.NhwcMaxPool(q, kernel_shape=[2], domain=MS)
     return b.model([info(name, FLOAT, ["n", "t", 32]) for name in (x, z)], [])
 

@@ -199,3 +199,35 @@ case(
     own_nibbles=nibbles(28_000),
     own_scales=seeded(28_000 * 2),
 )
+
+
+case(
+    "channels that fill no block",
+    """m (float[1, 3, h, w] x) => (float[1, 2, h, w] y) {
+        a = Conv(x, narrow)  b = Abs(a)  c = Concat<axis = 1>(b, b, b)
+        d = Conv<pads = [1, 1, 1, 1]>(c, wide)  e = Relu(d)  y = Conv(e, down) }""",
+    {"x": (1, 3, 70, 20)},
+    narrow=seeded(12, 3, 1, 1),
+    wide=seeded(48, 36, 3, 3),
+    down=seeded(2, 48, 1, 1),
+)
+case(
+    "pixel shuffles",
+    """m (float[1, 3, h, w] x) => (float[1, 2, ?, ?] y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, up)  b = DepthToSpace<blocksize = 3, mode = "CRD">(a)
+        c = Tanh(b)  d = SpaceToDepth<blocksize = 2>(c)  y = Conv<pads = [1, 1, 1, 1]>(d, down) }""",
+    {"x": (1, 3, 90, 30)},
+    up=seeded(45, 3, 3, 3),
+    down=seeded(2, 20, 3, 3),
+)
+case(
+    "a quantized Attention between two scales",
+    f"""m (float[n, t, 32] x) => (uint8[n, t, 32] y) {{
+        q, scale, zero = DynamicQuantizeLinear(x)
+        a = {MS}.QAttention<num_heads = 4>(q, weights, bias, scale, step, , zero)
+        y, other_scale, other_zero = DynamicQuantizeLinear(a) }}""",
+    {"x": (5, 150, 32)},
+    weights=np.random.default_rng(0).integers(-60, 60, (32, 96), np.int8),
+    bias=seeded(96),
+    step=np.float32(0.01),
+)

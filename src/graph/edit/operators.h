@@ -66,6 +66,8 @@ enum {
     TRAIT_BLOCKED = 1 << 7,    // It reads or writes channels in blocks.
     // ONNX Runtime computes each element with the same bits wherever in the tensor it lies.
     TRAIT_EXACT = 1 << 8,
+    TRAIT_PROJECTS = 1 << 9, // An attention that makes its own queries, keys and values of input 0.
+    TRAIT_SCRATCH = 1 << 10, // Its kernel may take as much memory for itself as a tensor does.
 };
 
 typedef struct ir_operator {

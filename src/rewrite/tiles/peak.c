@@ -1,6 +1,7 @@
 // Foresees the peak of a run from the order in which ONNX Runtime takes nodes: depth first from the
 // leaves, and among leaves or a node's inputs, the one that is latest in the file first.
 #include "base/error.h"
+#include "rewrite/tiles/scratch.h"
 #include "rewrite/tiles/tiling.h"
 
 typedef struct node_order {

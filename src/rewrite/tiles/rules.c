@@ -143,6 +143,19 @@ static bool take_window(tile_study *study, uint32_t node, int32_t axis, const ir
     return true;
 }
 
+// Between channels and blocks of pixels is a window that needs no padding.
+static void take_blocks(const tile_study *study, ir_cut *cut) {
+    ir_need *need = &cut->needs[0];
+    int64_t per, take;
+    if (need->kind != NEED_BLOCKS || !tsw_sym_is_number(&study->shapes.symbols, need->per, &per) ||
+        !tsw_sym_is_number(&study->shapes.symbols, need->take, &take) || TSW_MIN(per, take) != 1 ||
+        TSW_MAX(per, take) > INT16_MAX)
+        return;
+    *need = (ir_need){NEED_WINDOW, need->axis, .window = {per * take, per * take, 0, per > 1},
+                      .pad = SYM_ZERO};
+    cut->change = CHANGE_CROP;
+}
+
 static bool take_rule(tile_study *study, uint32_t node, uint32_t output, int32_t axis,
                       tile_rule *rule) {
     const tsw_ir *ir = study->ir;
@@ -154,6 +167,7 @@ static bool take_rule(tile_study *study, uint32_t node, uint32_t output, int32_t
     rule->bits = cut.bits;
     if (TSW_MAX(cut.bits.least_by_shape, cut.bits.least_threaded) >= tsw_study_numbers(study))
         return false;
+    if (tsw_ir_operator(ir, node)->rule == AXES_SHUFFLE) take_blocks(study, &cut);
     if (cut.change != CHANGE_NONE && !take_window(study, node, axis, &cut, rule)) return false;
     bool is_view = tsw_ir_has(ir, node, TRAIT_VIEW);
     for (uint32_t i = 0; i < op->inputs.count; i++) {

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "rewrite/tiles/scratch.h"
 
 enum {
     MOST_TRIPS = 1 << 16,
@@ -152,8 +153,7 @@ static void choose_parts(scheduling *s, tile_grain grain) {
             (int64_t)tsw_study_bytes(s->study, tsw_member_value(s->study, member), s->numbers);
         if (!tsw_ir_has(s->study->ir, member->node, TRAIT_VIEW))
             work += (double)bytes * (depth_of(s->study, member->node, s->numbers) + WRITING_COST);
-        bytes = TSW_MAX(
-            bytes, (int64_t)tsw_study_score_bytes(s->study, member->node, s->numbers, UINT64_MAX));
+        bytes = TSW_MAX(bytes, (int64_t)tsw_score_bytes(s->study, member->node, s->numbers));
         if (bytes > largest) phase = member->phase;
         largest = TSW_MAX(largest, bytes);
     }
@@ -332,27 +332,6 @@ tsw_status tsw_tile_schedule_create(const tile_study *study, const tile_region *
     tsw_free(&study->allocator, s.phases);
     tsw_free(&study->allocator, s.progress.items);
     return status;
-}
-
-// A transposed convolution first multiplies each input pixel by the whole of a group's filter. A
-// Gelu with a bias first adds that.
-uint64_t tsw_scratch_bytes(const tile_study *study, uint32_t node, const int64_t *numbers,
-                           uint64_t bytes) {
-    uint64_t scores = tsw_study_score_bytes(study, node, numbers, bytes);
-    if (scores) return scores;
-    const tsw_ir *ir = study->ir;
-    bool adds_bias = (tsw_ir_is(ir, node, OP_ms_BiasGelu) || tsw_ir_is(ir, node, OP_ms_FastGelu)) &&
-                     tsw_ir_input(ir, node, 1) != TSW_NO_ID;
-    if (!adds_bias && !tsw_ir_is(ir, node, OP_ConvTranspose)) return 0;
-    uint32_t input = tsw_ir_input(ir, node, 0);
-    uint64_t all = tsw_study_bytes(study, ir->ops.items[node].outputs.ids[0], numbers);
-    uint64_t read = tsw_study_bytes(study, input, numbers);
-    if (!all || !read) return 0;
-    if (adds_bias) return TSW_MIN(bytes, all);
-    double batch = (double)extent_of(study, numbers, input, 0);
-    double images = TSW_MIN((double)bytes * batch / (double)all, 1);
-    return (uint64_t)((double)read / batch / (double)extent_of(study, numbers, input, 1) *
-                      depth_of(study, node, numbers) * images);
 }
 
 uint64_t tsw_tile_working_bytes(const tile_study *study, const tile_region *region,

@@ -56,8 +56,4 @@ int64_t tsw_read_next(const tile_read *read, int64_t done, int64_t extent);
 uint64_t tsw_tile_working_bytes(const tile_study *study, const tile_region *region,
                                 const tile_schedule *schedule);
 
-// What a kernel takes for itself to make `bytes` of its output.
-uint64_t tsw_scratch_bytes(const tile_study *study, uint32_t node, const int64_t *numbers,
-                           uint64_t bytes);
-
 #endif

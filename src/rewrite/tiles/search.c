@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "rewrite/tiles/scratch.h"
 #include "rewrite/tiles/tiling.h"
 
 enum { JOINED = 1, BELOW = 2, ABOVE = 4, MOST_VISITS = 1 << 26 };
@@ -90,16 +91,20 @@ static bool is_region(tile_search *s) {
     return is_cut;
 }
 
-static bool join(tile_search *s, uint32_t value) {
+// With `alone`, its maker does without its readers.
+static bool join(tile_search *s, uint32_t value, bool alone) {
     uint32_t maker = tsw_ir_producer(s->study->ir, value);
-    if (tsw_study_is_output(s->study, value) || s->visits < 0) return false;
+    if ((!alone && tsw_study_is_output(s->study, value)) || s->visits < 0) return false;
     s->visits -= s->node_count;
     memset(s->marks, 0, s->node_count);
     s->listed = 0;
     mark(s, maker, JOINED);
     uint32_t own = s->listed;
-    mark_readers(s, value, JOINED);
-    if (s->listed == own) return false;
+    if (!alone) mark_readers(s, value, JOINED);
+    if (alone ? s->groups[maker] != TSW_NO_ID ||
+                    !tsw_score_bytes(s->study, maker, s->surveyor.numbers)
+              : s->listed == own)
+        return false;
     for (uint32_t i = 0; i < s->listed; i++)
         if (!tsw_surveyor_can_cut(&s->surveyor, s->list[i])) return false;
     flood(s, BELOW);
@@ -175,7 +180,7 @@ static tsw_status descend(tile_search *s, bool streams, tsw_error *error) {
         bool changed = false;
         uint64_t least = s->values[i].bytes - s->values[i].bytes / 8;
         for (; i < s->value_count && s->values[i].bytes >= least; i++)
-            changed |= join(s, s->values[i].value);
+            changed |= join(s, s->values[i].value, false) || join(s, s->values[i].value, true);
         if (s->surveyor.failed) return tsw_no_memory(error);
         if (changed) TSW_TRY(consider(s, error));
     }
@@ -203,8 +208,7 @@ static tsw_status search(tile_search *s, tsw_error *error) {
         if (details->subgraph || details->producer == TSW_NO_ID) continue;
         uint64_t bytes = tsw_study_bytes(s->study, value, s->surveyor.numbers);
         // Scores are cut with the attention's output.
-        bytes = TSW_MAX(bytes, tsw_study_score_bytes(s->study, details->producer,
-                                                     s->surveyor.numbers, UINT64_MAX));
+        bytes = TSW_MAX(bytes, tsw_score_bytes(s->study, details->producer, s->surveyor.numbers));
         if (bytes > (uint64_t)s->grain.piece_bytes)
             s->values[s->value_count++] = (sized_value){bytes, value};
     }

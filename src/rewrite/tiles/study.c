@@ -4,8 +4,6 @@
 #include "base/error.h"
 #include "graph/edit/axes/axes.h"
 
-#define BEYOND_ANY_MACHINE ((uint64_t)1 << 44) // Sizes stop here, so that sums cannot overflow.
-
 bool tsw_study_is_scalar(const tile_study *study, uint32_t value) {
     const ir_shape *shape = tsw_study_shape(study, value);
     for (int32_t axis = 0; axis < shape->rank; axis++)
@@ -69,10 +67,13 @@ static void ask_rules(tile_study *study) {
     }
 }
 
-tsw_status tsw_study_init(tile_study *study, const tsw_ir *ir, uint32_t shares, tsw_error *error) {
-    *study = (tile_study){.allocator = ir->region.allocator, .ir = ir, .shares = shares};
+tsw_status tsw_study_init(tile_study *study, const tsw_ir *ir, uint32_t shares, uint32_t block,
+                          tsw_error *error) {
+    *study =
+        (tile_study){.allocator = ir->region.allocator, .ir = ir, .block = block, .shares = shares};
     TSW_TRY(tsw_shapes_init(&study->shapes, ir, &study->allocator, error));
     study->shapes.shares = shares;
+    study->shapes.block = block;
     TSW_TRY(tsw_shapes_infer(&study->shapes, error));
     ask_rules(study);
     if (study->shapes.symbols.failed) return tsw_no_memory(error);
@@ -115,28 +116,7 @@ uint64_t tsw_study_bytes(const tile_study *study, uint32_t value, const int64_t 
     tsw_shape shape;
     uint64_t bytes;
     if (!tsw_shape_evaluate(tsw_study_shape(study, value), numbers, &shape, &bytes)) return 0;
-    return TSW_MIN(bytes, BEYOND_ANY_MACHINE);
-}
-
-uint64_t tsw_study_score_bytes(const tile_study *study, uint32_t node, const int64_t *numbers,
-                               uint64_t made_bytes) {
-    const tsw_ir *ir = study->ir;
-    const ir_operator *op = tsw_ir_operator(ir, node);
-    if (op->rule != AXES_ATTENTION || !ir->ops.items[node].outputs.count) return 0;
-    uint32_t output = ir->ops.items[node].outputs.ids[0];
-    uint32_t keys = tsw_ir_input(ir, node, op->code != OP_ms_Attention);
-    tsw_shape y, k;
-    uint64_t bytes, key_bytes;
-    if (tsw_attends_in_blocks(ir, node) ||
-        !tsw_shape_evaluate(tsw_study_shape(study, output), numbers, &y, &bytes) ||
-        !tsw_shape_evaluate(tsw_study_shape(study, keys), numbers, &k, &key_bytes) || y.rank < 3 ||
-        k.rank < 3 || !bytes)
-        return 0;
-    int64_t heads = tsw_ir_attribute_int(ir, node, "num_heads",
-                                         tsw_ir_attribute_int(ir, node, "q_num_heads", 1));
-    double scores = (double)TSW_MIN(bytes, made_bytes) / (double)y.dims[y.rank - 1] *
-                    (double)k.dims[k.rank - 2] * (double)(y.rank == 3 ? TSW_MAX(heads, 1) : 1);
-    return (uint64_t)TSW_MIN(scores, (double)BEYOND_ANY_MACHINE);
+    return TSW_MIN(bytes, TILE_MOST_BYTES);
 }
 
 const void *tsw_study_constant(const tile_study *study, uint32_t value) {

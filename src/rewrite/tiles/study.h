@@ -4,6 +4,8 @@
 
 #include "graph/edit/shapes/shapes.h"
 
+#define TILE_MOST_BYTES ((uint64_t)1 << 44) // Sizes stop here, so that sums cannot overflow.
+
 // How a value's elements lie in memory.
 typedef enum tile_order {
     ORDER_PLAIN,
@@ -25,7 +27,8 @@ typedef struct tile_study {
 } tile_study;
 
 // Borrows `ir`, which is settled. Release the study even after a failure.
-tsw_status tsw_study_init(tile_study *study, const tsw_ir *ir, uint32_t shares, tsw_error *error);
+tsw_status tsw_study_init(tile_study *study, const tsw_ir *ir, uint32_t shares, uint32_t block,
+                          tsw_error *error);
 void tsw_study_release(tile_study *study);
 
 // How many `numbers` an evaluation has.
@@ -41,11 +44,6 @@ static inline const ir_shape *tsw_study_shape(const tile_study *study, uint32_t 
 }
 
 uint64_t tsw_study_bytes(const tile_study *study, uint32_t value, const int64_t *numbers); // Or 0.
-
-// The bytes of the scores that a fused attention holds while it makes at most `made_bytes` of its
-// output. Zero for any other node.
-uint64_t tsw_study_score_bytes(const tile_study *study, uint32_t node, const int64_t *numbers,
-                               uint64_t made_bytes);
 
 bool tsw_study_is_scalar(const tile_study *study, uint32_t value); // It has one element.
 // The bytes of a constant that no run can replace, which may be unaligned. Otherwise NULL.

@@ -118,6 +118,7 @@ static bool attention(const axis_query *q) {
             return all_along(q, 7, 1) && broadcast_as(q, 3, 1, 4);
         return rows && !tsw_node_int(n, "is_causal", 0) && tsw_cut_along(q, 0, q->axis) &&
                broadcast_as(q, 3, 2, 4);
+    case OP_ms_QAttention: return first && !q->axis && !has_past && all_along(q, 1 | 1 << 5, 0);
     case OP_ms_Attention:
         return first && !q->axis && !has_past && all_along(q, 1 | 1 << 3 | 1 << 5, 0);
     case OP_ms_GroupQueryAttention: return !q->axis && all_along(q, 0x3F | 1 << 9 | 1 << 10, 0);
@@ -162,10 +163,15 @@ static bool own(const axis_query *q) {
         if (axis == along || !all_along(q, 7, axis)) return false;
         return q->cut->needs[1].kind == NEED_SAME; // Indices are not broadcast.
     case OP_OneHot: return axis != along && tsw_cut_along(q, 0, axis - (axis > along));
-    case OP_GridSample: return !axis && all_along(q, 3, 0);
+    case OP_GridSample:
+    case OP_ms_GridSample: return !axis && all_along(q, 3, 0);
     case OP_RotaryEmbedding:
     case OP_ms_RotaryEmbedding: return rotary(q);
     case OP_ms_EmbedLayerNormalization: return !axis && all_along(q, 3 | 1 << 7 | 1 << 8, 0);
+    case OP_ms_QEmbedLayerNormalization: return !axis && all_along(q, 3 | 1 << 7, 0);
+    case OP_ms_QLinearWhere: return broadcast_from(q, 0);
+    case OP_RoiAlign: return !axis && all_along(q, 6, 0);
+    case OP_STFT: return !axis && tsw_cut_along(q, 0, 0);
     case OP_ms_QLinearConcat: return axis != along && all_along(q, 0x24924924, axis);
     default: return false;
     }

@@ -153,7 +153,7 @@ static bool is_causal(decoder_flow *self, const shaped_node *n, uint32_t *out_ch
     uint32_t mask = standard ? 3 : 5;
     position_axes axes = axes_of(self, tsw_node_input(n, mask));
     *out_checked = 1U << mask;
-    if (n->op->code == OP_ms_Attention || n->inputs.count > (standard ? 6 : 8) ||
+    if (n->op->traits & TRAIT_PROJECTS || n->inputs.count > (standard ? 6 : 8) ||
         (tsw_node_has(n, mask) && (tsw_flow_input(&self->flow, n, mask).kind != FLOW_FOLLOWS ||
                                    axes.key != tsw_node_input(n, mask)->rank - 1)))
         return false;

@@ -120,7 +120,7 @@ static ir_sym share(const shaped_node *n, ir_sym extent, int64_t times, int64_t 
 static void present(const shaped_node *n, const ir_shape *query, uint32_t output, ir_shape *y) {
     const ir_shape *past = tsw_node_input(n, n->op->cache_input + output - 1);
     const ir_shape *fresh = tsw_node_has(n, output) ? tsw_node_input(n, output) : query;
-    if (output > 2 || n->op->code == OP_ms_Attention || past->rank != 4 || fresh->rank < 3) return;
+    if (output > 2 || n->op->traits & TRAIT_PROJECTS || past->rank != 4 || fresh->rank < 3) return;
     tsw_shape_take(y, past);
     if (n->op->code == OP_ms_GroupQueryAttention) {
         sym_list total = tsw_node_list(n, 6, NULL);
@@ -144,7 +144,7 @@ static void attend(const shaped_node *n, const ir_shape *query, ir_shape *y) {
     if (query->rank != 3 || heads < 1 || heads > INT32_MAX || shared < 1 || shared > INT32_MAX)
         return;
     ir_sym width = SYM_UNKNOWN;
-    if (n->op->code == OP_ms_Attention)
+    if (n->op->traits & TRAIT_PROJECTS)
         width = tsw_ir_attribute_ints(n->ir, n->id, "qkv_hidden_sizes", sizes, 3) == 3
                     ? tsw_sym_number(n->symbols, sizes[2])
                     : share(n, tsw_node_input(n, 1)->dims[1], 1, 3);
@@ -154,6 +154,35 @@ static void attend(const shaped_node *n, const ir_shape *query, ir_shape *y) {
     else if (values->rank >= 3)
         width = share(n, values->dims[values->rank - 1], heads, values->rank == 3 ? shared : 1);
     TSW_SHAPE_SET(y, query->dims[0], query->dims[1], width);
+}
+
+static void compress(const shaped_node *n, const ir_shape *x, ir_shape *y) {
+    int32_t axis = tsw_node_axis(n, x->rank);
+    if (!tsw_ir_attribute(n->ir, n->id, "axis")) {
+        TSW_SHAPE_SET(y, SYM_UNKNOWN);
+    } else if (axis >= 0) {
+        tsw_shape_take(y, x);
+        y->dims[axis] = SYM_UNKNOWN;
+    }
+}
+
+// A frame is as long as the window or, without one, as input 3 says.
+static void spectrogram(const shaped_node *n, const ir_shape *x, ir_shape *y) {
+    ir_symbols *s = n->symbols;
+    sym_list step = tsw_node_list(n, 1, NULL), given = tsw_node_list(n, 3, NULL);
+    const ir_shape *window = tsw_node_input(n, 2);
+    ir_sym length = window->rank == 1  ? window->dims[0]
+                    : given.count == 1 ? given.items[0]
+                                       : SYM_UNKNOWN;
+    ir_sym two = tsw_sym_number(s, 2), frames = SYM_UNKNOWN;
+    if (x->rank < 2) return;
+    // ONNX Runtime divides in float32.
+    if (step.count == 1 && tsw_shapes_at_least(n->shapes, n->id, x->dims[1], length) &&
+        tsw_shapes_at_least(n->shapes, n->id, tsw_sym_number(s, 1 << 24), x->dims[1]))
+        frames = tsw_sym_apply(s, SYM_FLOOR, tsw_sym_sub(s, x->dims[1], length), step.items[0]);
+    if (tsw_node_int(n, "onesided", 1))
+        length = tsw_sym_affine(s, tsw_sym_apply(s, SYM_FLOOR, length, two), 1, 1);
+    TSW_SHAPE_SET(y, x->dims[0], tsw_sym_affine(s, frames, 1, 1), length, two);
 }
 
 static void own(const shaped_node *n, const ir_shape *x, uint32_t output, ir_shape *y) {
@@ -166,6 +195,7 @@ static void own(const shaped_node *n, const ir_shape *x, uint32_t output, ir_sha
             tsw_shape_take(y, x);
         break;
     case OP_ms_EmbedLayerNormalization:
+    case OP_ms_QEmbedLayerNormalization:
         if (x->rank != 2) break;
         if (output == 1)
             *y = (ir_shape){.dtype = TSW_I32, .rank = 1, .dims = {x->dims[0]}};
@@ -173,10 +203,25 @@ static void own(const shaped_node *n, const ir_shape *x, uint32_t output, ir_sha
             TSW_SHAPE_SET(y, x->dims[0], x->dims[1], tsw_node_input(n, 2)->dims[1]);
         break;
     case OP_GridSample:
+    case OP_ms_GridSample:
         if (x->rank < 3 || grid->rank != x->rank) break;
         TSW_SHAPE_SET(y, tsw_infer_agreed(n, x->dims[0], grid->dims[0]), x->dims[1]);
         tsw_shape_append(y, grid->dims, 1, grid->rank - 1);
         break;
+    case OP_ms_QLinearWhere:
+        tsw_shape_take(y, x);
+        tsw_infer_widen(n, y, tsw_node_input(n, 1));
+        tsw_infer_widen(n, y, tsw_node_input(n, 4));
+        break;
+    case OP_RoiAlign:
+        if (x->rank != 4 || grid->rank != 2) break;
+        TSW_SHAPE_SET(y, grid->dims[0], x->dims[1],
+                      tsw_sym_number(n->symbols, tsw_node_int(n, "output_height", 1)),
+                      tsw_sym_number(n->symbols, tsw_node_int(n, "output_width", 1)));
+        break;
+    case OP_NonMaxSuppression: TSW_SHAPE_SET(y, SYM_UNKNOWN, tsw_sym_number(n->symbols, 3)); break;
+    case OP_Compress: compress(n, x, y); break;
+    case OP_STFT: spectrogram(n, x, y); break;
     default: tsw_shape_take(y, x);
     }
 }

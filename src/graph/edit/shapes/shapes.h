@@ -55,7 +55,8 @@ struct ir_shapes {
     bool closed;                // No more conditions may be added.
     // The most parts that a kernel divides its work into, for the axis rules. It starts at 64.
     uint32_t shares;
-    int64_t steps; // Left, since functions can multiply the work.
+    uint32_t block; // The channels in a block of the blocked layout, or zero if that is not known.
+    int64_t steps;  // Left, since functions can multiply the work.
 };
 
 // Borrows `ir`, which is settled. Gives the inputs their declared shapes, with one variable for
