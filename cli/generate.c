@@ -1,154 +1,280 @@
-// tenstow generate: a prompt's token ids in, new ids out.
+// tenstow generate: token ids in, new ids out, for one prompt or several.
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "model.h"
 #include "tenstow/generate.h"
 #include "tenstow/npy.h"
 #include "tenstow/units.h"
 
+#define PROMPT_NAME "input_ids"
+
 typedef struct given_input {
     const char *name, *path;
+    size_t index, repeats; // Among the inputs of its name, and how many those are.
     tsw_file file;
     tsw_tensor tensor;
+    int64_t *ids; // Of a prompt.
 } given_input;
 
-typedef struct generate_request {
+typedef struct generate_request generate_request;
+
+typedef struct sequence_result {
+    generate_request *request;
+    json_t *tokens;
+} sequence_result;
+
+struct generate_request {
     cli_arguments arguments;
     cli_list input_pairs, stop_texts;
     cli_model model;
     tsw_generate_options options;
 
-    given_input *inputs, *prompt_input;
-    int64_t *stop_ids, *prompt;
-    size_t prompt_count;
+    given_input *inputs;
+    int64_t *stop_ids;
+    size_t count; // Of sequences.
+    tsw_prompt *prompts;
+    tsw_tensor *tensors; // For each sequence, room for every input.
+    sequence_result *results;
+    size_t token_count;
     tsw_generator *generator;
-    json_t *tokens;
-} generate_request;
+};
 
-static int64_t parse_id(const char *text) {
+static void *allocate(size_t count, size_t size) {
+    void *block = calloc(count + 1, size);
+    if (!block) exit(cli_fail("out of memory"));
+    return block;
+}
+
+static int64_t parse_whole(const char *text, const char *complaint) {
     char *end;
     errno = 0;
-    long long id = strtoll(text, &end, 10);
-    if (errno || end == text || *end || id < 0)
-        exit(cli_fail("--stop needs a token id, not \"%s\"", text));
-    return id;
+    long long number = strtoll(text, &end, 10);
+    if (errno || end == text || *end || number < 0)
+        exit(cli_fail("%s, not \"%s\"", complaint, text));
+    return number;
+}
+
+// An input that is given once goes to every sequence, and otherwise one goes to each.
+static void parse_inputs(generate_request *r) {
+    size_t count = r->input_pairs.count;
+    r->inputs = allocate(count, sizeof *r->inputs);
+    for (size_t i = 0; i < count; i++)
+        r->inputs[i].name = cli_split("--input", r->input_pairs.items[i], &r->inputs[i].path);
+    for (given_input *input = r->inputs; input < r->inputs + count; input++) {
+        for (const given_input *other = r->inputs; other < r->inputs + count; other++) {
+            if (other == input) input->index = input->repeats;
+            input->repeats += !strcmp(input->name, other->name);
+        }
+        if (input->repeats > 1 && r->count > 1 && input->repeats != r->count)
+            exit(cli_fail("--input %s is given %zu times, for %zu sequences", input->name,
+                          input->repeats, r->count));
+        if (input->repeats > r->count) r->count = input->repeats;
+    }
+    if (!count) exit(cli_fail("generate needs a prompt: --input " PROMPT_NAME "=FILE.npy"));
+}
+
+static void parse_sampling(tsw_generate_options *options, const char *seed) {
+    bool is_greedy = options->temperature == 0;
+    if (options->top_p == 0 || options->top_p > 1)
+        exit(cli_fail("--top-p must be above 0 and at most 1"));
+    if (options->temperature < 0) options->temperature = 0;
+    if (options->top_p < 0 || is_greedy) options->top_p = 0;
+    if (is_greedy) options->top_k = 0;
+    uint32_t random = 0;
+    if (!seed && getrandom(&random, sizeof random, 0) < 0)
+        exit(cli_fail("no random seed is to be had; give --seed"));
+    options->seed = seed ? (uint64_t)parse_whole(seed, "--seed needs a whole number") : random;
 }
 
 static void parse(int argc, char **argv, generate_request *r) {
+    const char *seed = NULL;
+    tsw_generate_options *o = &r->options;
+    o->temperature = o->top_p = -1; // Not given.
     const cli_option options[] = {
         {"input", CLI_LIST, &r->input_pairs, "NAME=FILE.npy",
-         "the prompt as input_ids, and any input that is not built from it"},
-        {"max-new-tokens", CLI_COUNT, &r->options.max_new_tokens, "N", "stop after N tokens"},
+         "the prompt as input_ids, or another input; repeat it for more sequences"},
+        {"max-new-tokens", CLI_COUNT, &o->max_new_tokens, "N", "stop after N tokens"},
         {"stop", CLI_LIST, &r->stop_texts, "ID", "stop after this token"},
-        {"budget", CLI_BYTES, &r->options.budget_bytes, "BYTES", "for the arena and the state"},
-        {"chunk", CLI_COUNT, &r->options.chunk_tokens, "N",
+        {"ignore-eos", CLI_FLAG, &o->ignore_eos, NULL, "go on past the folder's stop ids"},
+        {"temperature", CLI_NUMBER, &o->temperature, "T", "sample at this temperature"},
+        {"top-k", CLI_COUNT, &o->top_k, "K", "sample from the K likeliest tokens"},
+        {"top-p", CLI_NUMBER, &o->top_p, "P", "sample from the likeliest, up to this share"},
+        {"seed", CLI_TEXT, &seed, "N", "for sampling; by default a random one"},
+        {"budget", CLI_BYTES, &o->budget_bytes, "BYTES", "for the arena and the state"},
+        {"max-running", CLI_COUNT, &o->max_running, "N", "the most sequences that run at once"},
+        {"chunk", CLI_COUNT, &o->chunk_tokens, "N",
          "feed the prompt N tokens at a time, even if that may change the results"},
         {"state", CLI_LIST, &r->model.state, "OUTPUT=INPUT", "a state pair with unusual names"},
         CLI_MODEL_OPTIONS(r->model),
         {0},
     };
     const cli_usage usage = {
-        "generate", "MODEL.onnx",
-        "Generates token ids with a decoder, always taking the likeliest.",
+        "generate", "MODEL", "Generates token ids with a decoder, given by its file or its folder.",
         "tenstow generate model.onnx --input input_ids=prompt.npy --max-new-tokens 64 --stop 2",
         options};
     r->arguments = cli_parse(&usage, argc, argv);
-    r->inputs = calloc(r->input_pairs.count + 1, sizeof *r->inputs);
-    r->stop_ids = calloc(r->stop_texts.count + 1, sizeof *r->stop_ids);
-    r->tokens = json_array();
-    if (!r->inputs || !r->stop_ids || !r->tokens) exit(cli_fail("out of memory"));
-
-    for (size_t i = 0; i < r->input_pairs.count; i++) {
-        given_input *input = &r->inputs[i];
-        input->name = cli_split("--input", r->input_pairs.items[i], &input->path);
-        if (!strcmp(input->name, "input_ids")) r->prompt_input = input;
-        for (size_t j = 0; j < i; j++)
-            if (!strcmp(input->name, r->inputs[j].name))
-                exit(cli_fail("--input %s is given twice", input->name));
-    }
-    if (!r->prompt_input) exit(cli_fail("generate needs a prompt: --input input_ids=FILE.npy"));
-    if (!r->options.max_new_tokens) exit(cli_fail("generate needs --max-new-tokens N"));
-    for (size_t i = 0; i < r->stop_texts.count; i++)
-        r->stop_ids[i] = parse_id(r->stop_texts.items[i]);
-    r->options.stop_ids = r->stop_ids;
-    r->options.stop_count = r->stop_texts.count;
+    parse_inputs(r);
+    parse_sampling(o, seed);
+    if (!o->max_new_tokens) exit(cli_fail("generate needs --max-new-tokens N"));
+    o->stop_ids = r->stop_ids = allocate(r->stop_texts.count, sizeof *r->stop_ids);
+    for (; o->stop_count < r->stop_texts.count; o->stop_count++)
+        r->stop_ids[o->stop_count] =
+            parse_whole(r->stop_texts.items[o->stop_count], "--stop needs a token id");
 }
 
 static tsw_status read_input(given_input *input, tsw_dtype dtype, tsw_error *error) {
     tsw_status status = tsw_file_open(&input->file, input->path, NULL, error);
     if (status) return status;
     status = tsw_npy_read(input->file.data, input->file.size, dtype, NULL, &input->tensor, error);
+    input->tensor.name = input->name;
     return status ? tsw_error_prefix(error, status, "%s", input->path) : TSW_OK;
 }
 
-static tsw_status read_prompt(generate_request *r, tsw_error *error) {
-    tsw_status status = read_input(r->prompt_input, TSW_DTYPE_NONE, error);
+static tsw_status read_prompt(given_input *input, tsw_error *error) {
+    tsw_status status = read_input(input, TSW_DTYPE_NONE, error);
     if (status) return status;
-    const tsw_tensor *ids = &r->prompt_input->tensor;
+    const tsw_tensor *ids = &input->tensor;
     char kind = tsw_dtype_kind(ids->dtype);
-    r->prompt_count = tsw_tensor_element_count(ids);
-    if ((kind != TSW_KIND_SIGNED && kind != TSW_KIND_UNSIGNED) || !r->prompt_count ||
-        (ids->shape.rank && ids->shape.dims[ids->shape.rank - 1] != (int64_t)r->prompt_count))
-        return tsw_error_set(
-            error, TSW_ERR_MISMATCH, "%s: a prompt is one row of integers, not %s %s",
-            r->prompt_input->path, tsw_dtype_name(ids->dtype), tsw_shape_format(&ids->shape).text);
-    r->prompt = calloc(r->prompt_count, sizeof *r->prompt);
-    if (!r->prompt) return tsw_error_set(error, TSW_ERR_NO_MEMORY, "out of memory");
-    for (size_t i = 0; i < r->prompt_count; i++) {
+    size_t count = tsw_tensor_element_count(ids);
+    if ((kind != TSW_KIND_SIGNED && kind != TSW_KIND_UNSIGNED) || !count ||
+        (ids->shape.rank && ids->shape.dims[ids->shape.rank - 1] != (int64_t)count))
+        return tsw_error_set(error, TSW_ERR_MISMATCH,
+                             "%s: a prompt is one row of integers, not %s %s", input->path,
+                             tsw_dtype_name(ids->dtype), tsw_shape_format(&ids->shape).text);
+    input->ids = allocate(count, sizeof *input->ids);
+    for (size_t i = 0; i < count; i++) {
         double id = tsw_dtype_read(ids->dtype, tsw_span_address(ids->storage), i);
         if (id < 0 || id > INT32_MAX)
             return tsw_error_set(error, TSW_ERR_MISMATCH, "%s: %.0f at index %zu is not a token id",
-                                 r->prompt_input->path, id, i);
-        r->prompt[i] = (int64_t)id;
+                                 input->path, id, i);
+        input->ids[i] = (int64_t)id;
     }
     return TSW_OK;
 }
 
-static tsw_status set_input(tsw_runner *runner, given_input *input, tsw_error *error) {
-    const tsw_registry *registry = tsw_runner_registry(runner);
-    tsw_status status = tsw_runner_set_input(runner, input->name, NULL, error);
-    uint32_t id = tsw_registry_find(registry, input->name);
-    tsw_dtype dtype = id == TSW_NO_ID ? TSW_DTYPE_NONE : tsw_registry_spec(registry, id).dtype;
-    if (!status) status = read_input(input, dtype, error);
-    return status ? status : tsw_runner_set_input(runner, input->name, &input->tensor, error);
+static tsw_status open_model(generate_request *r, tsw_error *error) {
+    tsw_status status = TSW_OK;
+    for (size_t i = 0; i < r->input_pairs.count && !status; i++)
+        if (!strcmp(r->inputs[i].name, PROMPT_NAME)) status = read_prompt(&r->inputs[i], error);
+    if (status) return status;
+    cli_progress("loading");
+    status = tsw_model_open_decoder(r->arguments.file, cli_model_options(&r->model),
+                                    &r->model.model, error);
+    if (status) return status;
+    status = tsw_generator_create(r->model.model, NULL, &r->generator, error);
+    if (status) return tsw_error_prefix(error, status, "%s", r->arguments.file);
+    const tsw_registry *registry = tsw_model_registry(r->model.model);
+    for (size_t i = 0; i < r->input_pairs.count && !status; i++) {
+        uint32_t id = tsw_registry_find(registry, r->inputs[i].name);
+        tsw_dtype dtype = id == TSW_NO_ID ? TSW_DTYPE_NONE : tsw_registry_spec(registry, id).dtype;
+        if (!r->inputs[i].ids) status = read_input(&r->inputs[i], dtype, error);
+    }
+    return status;
 }
 
 static bool keep_token(void *context, int64_t id) {
-    generate_request *r = context;
-    cli_progress("token %zu of %u", json_array_size(r->tokens) + 1,
-                 (unsigned)r->options.max_new_tokens);
-    return json_array_append_new(r->tokens, json_integer(id)) == 0;
+    sequence_result *result = context;
+    generate_request *r = result->request;
+    cli_progress("token %zu of %zu", ++r->token_count, r->count * r->options.max_new_tokens);
+    return json_array_append_new(result->tokens, json_integer(id)) == 0;
 }
 
-static int print_result(generate_request *r) {
-    const tsw_generate_stats *stats = tsw_generator_get_stats(r->generator);
-    // The first token comes with the prompt.
-    double rate = stats->new_tokens > 1 ? (double)(stats->new_tokens - 1) / stats->decode_seconds
-                                        : 1 / stats->prompt_seconds;
-    if (r->arguments.json) {
-        json_t *object = json_pack(
-            "{sO sI sI sf sf sf sI so? sI}", "tokens", r->tokens, "state_bytes",
-            (json_int_t)stats->state_bytes, "arena_bytes", (json_int_t)stats->arena_bytes,
-            "tokens_per_second", rate, "prompt_seconds", stats->prompt_seconds, "decode_seconds",
-            stats->decode_seconds, "chunk_tokens", (json_int_t)stats->chunk_tokens, "why_whole",
-            stats->why_whole ? cli_json_text(stats->why_whole) : NULL, "peak_rss_bytes",
-            (json_int_t)tsw_process_peak_bytes());
-        json_object_set_new(object, "weights", cli_json_weights(r->model.model));
-        if (stats->needed_bytes)
-            json_object_set_new(object, "needed_bytes",
-                                json_integer((json_int_t)stats->needed_bytes));
-        return cli_print_json(object);
+static void make_prompts(generate_request *r) {
+    r->prompts = allocate(r->count, sizeof *r->prompts);
+    r->results = allocate(r->count, sizeof *r->results);
+    r->tensors = allocate(r->count * r->input_pairs.count, sizeof *r->tensors);
+    for (size_t n = 0; n < r->count; n++) {
+        tsw_tensor *tensors = r->tensors + n * r->input_pairs.count;
+        tsw_prompt *prompt = &r->prompts[n];
+        r->results[n] = (sequence_result){r, json_array()};
+        *prompt = (tsw_prompt){.inputs = tensors, .context = &r->results[n]};
+        for (const given_input *in = r->inputs; in < r->inputs + r->input_pairs.count; in++) {
+            if (in->repeats > 1 && in->index != n) continue;
+            if (in->ids)
+                prompt->ids = in->ids, prompt->count = tsw_tensor_element_count(&in->tensor);
+            else
+                tensors[prompt->input_count++] = tsw_tensor_borrow(&in->tensor);
+        }
     }
-    for (size_t i = 0; i < json_array_size(r->tokens); i++)
-        printf("%s%lld", i ? " " : "", json_integer_value(json_array_get(r->tokens, i)));
-    printf("\n\n");
-    cli_row("prompt", "%s tokens in %.3f s, %s at a time", tsw_count_label(r->prompt_count).text,
+}
+
+static tsw_status run(generate_request *r, tsw_error *error) {
+    tsw_generate_options options = r->options;
+    options.on_token = keep_token;
+    if (r->count > 1) return tsw_generate_many(r->generator, r->prompts, r->count, &options, error);
+    options.context = r->prompts->context;
+    options.inputs = r->prompts->inputs;
+    options.input_count = r->prompts->input_count;
+    options.max_running = 0; // One sequence is within any.
+    tsw_status status =
+        tsw_generate(r->generator, r->prompts->ids, r->prompts->count, &options, error);
+    r->prompts->finish = tsw_generator_get_stats(r->generator)->finish;
+    return status;
+}
+
+static bool samples(const generate_request *r) {
+    return r->options.temperature > 0 || r->options.top_k || r->options.top_p > 0;
+}
+
+// Each sequence's first token comes with its prompt.
+static double tokens_per_second(const generate_request *r, const tsw_generate_stats *stats) {
+    return stats->new_tokens > r->count
+               ? (double)(stats->new_tokens - r->count) / stats->decode_seconds
+               : (double)stats->new_tokens / stats->prompt_seconds;
+}
+
+static json_t *json_sequence(const generate_request *r, size_t n) {
+    return json_pack("{sO ss}", "tokens", r->results[n].tokens, "finish",
+                     tsw_finish_name(r->prompts[n].finish));
+}
+
+static json_t *json_reason(const char *text) { return text ? cli_json_text(text) : NULL; }
+
+static int print_json(generate_request *r, const tsw_generate_stats *stats) {
+    json_t *object = r->count == 1 ? json_sequence(r, 0) : json_pack("{s[]}", "sequences");
+    for (size_t n = 0; r->count > 1 && n < r->count; n++)
+        json_array_append_new(json_object_get(object, "sequences"), json_sequence(r, n));
+    json_object_update_new(
+        object,
+        json_pack("{sI sI sf sf sf sI so? sI sI so? sI so}", "state_bytes",
+                  (json_int_t)stats->state_bytes, "arena_bytes", (json_int_t)stats->arena_bytes,
+                  "tokens_per_second", tokens_per_second(r, stats), "prompt_seconds",
+                  stats->prompt_seconds, "decode_seconds", stats->decode_seconds, "chunk_tokens",
+                  (json_int_t)stats->chunk_tokens, "why_whole", json_reason(stats->why_whole),
+                  "batch_rows", (json_int_t)stats->batch_rows, "shared_tokens",
+                  (json_int_t)stats->shared_tokens, "why_turns", json_reason(stats->why_turns),
+                  "peak_rss_bytes", (json_int_t)tsw_process_peak_bytes(), "weights",
+                  cli_json_weights(r->model.model)));
+    if (stats->needed_bytes)
+        json_object_set_new(object, "needed_bytes", json_integer((json_int_t)stats->needed_bytes));
+    if (samples(r)) json_object_set_new(object, "seed", json_integer((json_int_t)r->options.seed));
+    return cli_print_json(object);
+}
+
+static int print_table(generate_request *r, const tsw_generate_stats *stats) {
+    size_t prompt_tokens = 0;
+    for (size_t n = 0; n < r->count; n++) {
+        const json_t *tokens = r->results[n].tokens;
+        for (size_t i = 0; i < json_array_size(tokens); i++)
+            printf("%s%lld", i ? " " : "", json_integer_value(json_array_get(tokens, i)));
+        printf("\n");
+        prompt_tokens += r->prompts[n].count;
+    }
+    printf("\n");
+    cli_row("prompt", "%s tokens in %.3f s, %s at a time", tsw_count_label(prompt_tokens).text,
             stats->prompt_seconds, tsw_count_label(stats->chunk_tokens).text);
     if (stats->why_whole) cli_row("not in chunks", "%s", stats->why_whole);
-    cli_row("new tokens", "%s, at %.1f a second", tsw_count_label(stats->new_tokens).text, rate);
+    cli_row("new tokens", "%s, at %.1f a second", tsw_count_label(stats->new_tokens).text,
+            tokens_per_second(r, stats));
+    if (r->count > 1)
+        cli_row("sequences", "%zu, up to %u in a run, sharing %s tokens", r->count,
+                (unsigned)stats->batch_rows, tsw_count_label(stats->shared_tokens).text);
+    if (stats->why_turns) cli_row("in turns because", "%s", stats->why_turns);
+    if (samples(r)) cli_row("seed", "%llu", (unsigned long long)r->options.seed);
     cli_rows_weights(r->model.model);
     cli_row_bytes("state", stats->state_bytes);
     cli_row_bytes("arena", stats->arena_bytes);
@@ -156,30 +282,27 @@ static int print_result(generate_request *r) {
     return CLI_DONE;
 }
 
+// Tokens that were made are printed even after a failure.
 static int generate(generate_request *r) {
     tsw_error error;
-    if (read_prompt(r, &error)) return cli_report(&error);
-    cli_progress("loading");
-    r->model.options.keep_state = r->model.options.last_logits = true;
-    if (tsw_model_open(r->arguments.file, cli_model_options(&r->model), &r->model.model, &error))
-        return cli_report(&error);
-    if (tsw_generator_create(r->model.model, NULL, &r->generator, &error)) {
-        tsw_error_prefix(&error, error.status, "%s", r->arguments.file);
-        return cli_report(&error);
-    }
-    for (size_t i = 0; i < r->input_pairs.count; i++)
-        if (&r->inputs[i] != r->prompt_input &&
-            set_input(tsw_generator_runner(r->generator), &r->inputs[i], &error))
-            return cli_report(&error);
+    if (open_model(r, &error)) return cli_report(&error);
+    make_prompts(r);
     cli_progress("reading the prompt");
-    r->options.on_token = keep_token;
-    r->options.context = r;
-    tsw_status status = tsw_generate(r->generator, r->prompt, r->prompt_count, &r->options, &error);
+    tsw_status status = run(r, &error);
     cli_progress("%s", "");
-    if (!status) return print_result(r);
-    if (status == TSW_ERR_NO_FIT && r->arguments.json)
-        cli_print_json(json_pack("{sI}", "needed_bytes",
-                                 (json_int_t)tsw_generator_get_stats(r->generator)->needed_bytes));
+    const tsw_generate_stats *stats = tsw_generator_get_stats(r->generator);
+    int exit_status = CLI_DONE;
+    if (!status || r->token_count)
+        exit_status = r->arguments.json ? print_json(r, stats) : print_table(r, stats);
+    else if (status == TSW_ERR_NO_FIT && r->arguments.json)
+        cli_print_json(json_pack("{sI}", "needed_bytes", (json_int_t)stats->needed_bytes));
+    for (size_t n = 0; n < r->count; n++)
+        if (r->prompts[n].finish == TSW_FINISH_CONTEXT)
+            (void)fprintf(stderr,
+                          "tenstow: stopped after %s tokens, at the model's context length of %s\n",
+                          tsw_count_label(json_array_size(r->results[n].tokens)).text,
+                          tsw_count_label(tsw_generator_context_tokens(r->generator)).text);
+    if (!status) return exit_status;
     tsw_error_prefix(&error, status, "%s", r->arguments.file);
     return cli_report(&error);
 }
@@ -189,14 +312,14 @@ int cli_generate(int argc, char **argv) {
     parse(argc, argv, &r);
     int exit_status = generate(&r);
     tsw_generator_destroy(r.generator);
+    tsw_model_destroy(r.model.model);
     for (size_t i = 0; i < r.input_pairs.count; i++) {
         tsw_tensor_release(&r.inputs[i].tensor);
         tsw_file_close(&r.inputs[i].file);
+        free(r.inputs[i].ids);
     }
-    json_decref(r.tokens);
-    free(r.inputs);
-    tsw_model_destroy(r.model.model);
-    free(r.stop_ids);
-    free(r.prompt);
+    for (size_t n = 0; r.results && n < r.count; n++) json_decref(r.results[n].tokens);
+    void *blocks[] = {r.inputs, r.stop_ids, r.prompts, r.tensors, r.results};
+    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);
     return exit_status;
 }

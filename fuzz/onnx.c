@@ -85,10 +85,12 @@ static void analyse(const tsw_onnx *onnx) {
     if (tsw_onnx_registry(onnx, &registry, NULL)) return;
     tsw_pairs pairs;
     FUZZ_CHECK(!tsw_pairs_find(registry, onnx, NULL, true, NULL, &pairs, NULL));
-    tsw_generator generator = {0};
     tsw_model model = {.registry = registry, .pairs = pairs};
-    if (!tsw_generator_describe(&generator, registry, NULL))
-        FUZZ_CHECK(!tsw_generator_prove(&generator, &model, &onnx->ir, NULL));
+    tsw_generator generator = {.model = &model};
+    if (!tsw_decoder_describe(&generator.decoder, registry, NULL)) {
+        FUZZ_CHECK(!tsw_generator_prove(&generator, &onnx->ir, NULL));
+        FUZZ_CHECK(!tsw_generator_judge_rows(&generator, &onnx->ir, NULL));
+    }
     uint32_t node;
     FUZZ_CHECK(!tsw_chunks_check(&generator.proof, 0, 200, &node, NULL));
     tsw_chunks_release(&generator.proof);

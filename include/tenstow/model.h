@@ -48,6 +48,11 @@ TSW_API tsw_status tsw_model_open(const char *path, const tsw_model_options *opt
 TSW_API tsw_status tsw_model_open_bytes(const void *data, size_t size,
                                         const tsw_model_options *options, tsw_model **out_model,
                                         tsw_error *error);
+// Opens a model for a generator, with `keep_state` and `last_logits`. `path` may be its folder,
+// from which the configuration and any encoder are read too. Those files share the weight budget
+// evenly.
+TSW_API tsw_status tsw_model_open_decoder(const char *path, const tsw_model_options *options,
+                                          tsw_model **out_model, tsw_error *error);
 // Its runners keep it alive, so it may be destroyed before them. Accepts NULL.
 TSW_API void tsw_model_destroy(tsw_model *model);
 
@@ -73,6 +78,11 @@ TSW_SIZED(tsw_model_open, tsw_model_options,
            tsw_error *error),
           (path, options, out_model, error))
 #define tsw_model_open tsw_model_open_sized
+TSW_SIZED(tsw_model_open_decoder, tsw_model_options,
+          (const char *path, const tsw_model_options *options, tsw_model **out_model,
+           tsw_error *error),
+          (path, options, out_model, error))
+#define tsw_model_open_decoder tsw_model_open_decoder_sized
 TSW_SIZED(tsw_model_open_bytes, tsw_model_options,
           (const void *data, size_t size, const tsw_model_options *options, tsw_model **out_model,
            tsw_error *error),

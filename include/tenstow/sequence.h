@@ -1,4 +1,4 @@
-// A sequence is one stream's state: outputs that become inputs on the next run, such as a KV cache.
+// One sequence's state: outputs that become inputs on the next run, such as a KV cache.
 //
 // It keeps each of the model's pairs whose input the caller has not set. A pair starts as zeros,
 // and a cache with no positions. Setting the input takes that pair back: it then behaves as any

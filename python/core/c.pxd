@@ -11,6 +11,7 @@ cdef extern from "tenstow/units.h" nogil:
         TSW_ERR_BUSY
     const uint32_t TSW_NO_ID
     ctypedef struct tsw_error:
+        int status
         char message[1]
     ctypedef struct tsw_bytes:
         char *data
@@ -35,6 +36,7 @@ cdef extern from "tenstow/tensor.h" nogil:
     ctypedef struct tsw_span:
         pass
     ctypedef struct tsw_tensor:
+        const char *name
         tsw_span storage
         tsw_shape shape
         uint32_t dtype

@@ -58,9 +58,11 @@ cdef extern from "tenstow/model.h" nogil:
     const uint32_t *tsw_model_output_ids(const tsw_model *, uint32_t *)
     tsw_weight_stats tsw_model_weight_stats(const tsw_model *)
     tsw_status tsw_model_read_graph(const tsw_model *, tsw_onnx **, tsw_error *)
+    tsw_status tsw_model_open_decoder(const char *, const tsw_model_options *, tsw_model **,
+                                      tsw_error *)
     tsw_status tsw_model_prepare(const char *, const tsw_model_options *, tsw_bytes *, tsw_error *)
 
-cdef extern from "tenstow/generate.h" nogil:
+cdef extern from "tenstow/scheduler.h" nogil:
     ctypedef struct tsw_runner:
         pass
     ctypedef struct tsw_runner_options:
@@ -117,15 +119,59 @@ cdef extern from "tenstow/generate.h" nogil:
         int64_t (*pick)(void *, const tsw_tensor *) noexcept
         void *context
         uint64_t budget_bytes
-        flag resume
+        flag resume, ignore_eos
+        double temperature, top_p
+        uint32_t top_k, max_running
+        uint64_t seed
+        const tsw_tensor *inputs
+        size_t input_count
+    ctypedef struct tsw_prompt:
+        const int64_t *ids
+        const tsw_tensor *inputs
+        size_t count, input_count
+        uint64_t seed
+        void *context
+        uint32_t max_new_tokens, finish
     ctypedef struct tsw_generate_stats:
         uint64_t new_tokens, chunk_tokens, state_bytes, arena_bytes, needed_bytes
         double prompt_seconds, decode_seconds
         const char *why_whole
+        uint32_t finish, batch_rows
+        uint64_t shared_tokens
+        const char *why_turns
     tsw_status tsw_generator_create(tsw_model *, const tsw_runner_options *, tsw_generator **,
                                   tsw_error *)
     void tsw_generator_destroy(tsw_generator *)
     tsw_runner *tsw_generator_runner(tsw_generator *)
     tsw_status tsw_generate(tsw_generator *, const int64_t *, size_t, const tsw_generate_options *,
                             tsw_error *)
+    tsw_status tsw_generate_many(tsw_generator *, tsw_prompt *, size_t,
+                                 const tsw_generate_options *, tsw_error *)
     const tsw_generate_stats *tsw_generator_get_stats(const tsw_generator *)
+    uint64_t tsw_generator_context_tokens(const tsw_generator *)
+    const char *tsw_finish_name(uint32_t)
+    tsw_status tsw_error_set(tsw_error *, tsw_status, const char *, ...)
+
+    ctypedef struct tsw_scheduler:
+        pass
+    ctypedef struct tsw_sequence:
+        pass
+    ctypedef struct tsw_scheduler_options:
+        uint32_t max_running
+        uint64_t budget_bytes
+    tsw_status tsw_scheduler_create(tsw_generator *, const tsw_scheduler_options *,
+                                    tsw_scheduler **, tsw_error *)
+    void tsw_scheduler_destroy(tsw_scheduler *)
+    tsw_status tsw_scheduler_add(tsw_scheduler *, const int64_t *, size_t,
+                                 const tsw_generate_options *, tsw_sequence **, tsw_error *)
+    tsw_status tsw_scheduler_step(tsw_scheduler *, tsw_error *)
+    uint64_t tsw_scheduler_state_bytes(const tsw_scheduler *)
+    const tsw_generate_stats *tsw_scheduler_get_stats(const tsw_scheduler *)
+    tsw_status tsw_sequence_fork(tsw_sequence *, const int64_t *, size_t,
+                                 const tsw_generate_options *, tsw_sequence **, tsw_error *)
+    tsw_status tsw_sequence_resume(tsw_sequence *, const int64_t *, size_t,
+                                   const tsw_generate_options *, tsw_error *)
+    void tsw_sequence_destroy(tsw_sequence *)
+    const int64_t *tsw_sequence_tokens(const tsw_sequence *, size_t *)
+    uint32_t tsw_sequence_finish(const tsw_sequence *)
+    const tsw_error *tsw_sequence_error(const tsw_sequence *, uint64_t *)

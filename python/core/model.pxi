@@ -69,6 +69,8 @@ cdef tsw_model *open_model(source, options) except NULL:
         fegetenv(&callers)
         if is_bytes:
             status = tsw_model_open_bytes(data, size, &opening.options, &model, &error)
+        elif opening.options.last_logits:
+            status = tsw_model_open_decoder(data, &opening.options, &model, &error)
         else:
             status = tsw_model_open(data, &opening.options, &model, &error)
         fesetenv(&callers)

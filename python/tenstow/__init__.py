@@ -15,13 +15,14 @@ from tenstow._errors import (
     UnsupportedError,
 )
 from tenstow._fit import Fit, fit
-from tenstow._generate import Generator, generate
+from tenstow._generate import ContextWarning, Generator, generate
 from tenstow._graph import Graph, Op, Value
 from tenstow._io_binding import IOBinding
 from tenstow._patch import patch, runner_of, unpatch
 from tenstow._plan import Plan, plan, verify
 from tenstow._prepare import prepare
 from tenstow._runner import NodeArg, Runner
+from tenstow._scheduler import Scheduler, Sequence
 from tenstow._served import FallbackWarning
 from tenstow._types import (
     CacheEntry,
@@ -37,6 +38,7 @@ __all__ = [
     "ArgumentError",
     "CacheEntry",
     "CancelledError",
+    "ContextWarning",
     "EngineError",
     "Error",
     "FallbackWarning",
@@ -57,6 +59,8 @@ __all__ = [
     "Registry",
     "Runner",
     "RunnerStats",
+    "Scheduler",
+    "Sequence",
     "Spec",
     "StateError",
     "UnavailableError",

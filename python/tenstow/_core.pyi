@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike, NDArray
 from typing_extensions import disjoint_base
 
 from tenstow._graph import Graph
+from tenstow._request import Request
 from tenstow._types import (
     Array,
     CacheEntry,
@@ -105,19 +106,33 @@ class Runner(Session):
 class Generator(Session):
     def _open(self, source: Path | bytes, options: ModelOptions) -> None: ...
     def _generate(
-        self,
-        prompt: _Row,
-        max_new_tokens: int,
-        stop: _Row,
-        on_token: Callable[[int], object] | None,
-        pick: Callable[[NDArray[Any]], int] | None,
-        inputs: Mapping[str, Array],
-        budget: Size | None,
-        chunk: int | None,
-        resume: bool,
-    ) -> list[int]: ...
+        self, request: Request, budget: Size | None, resume: bool
+    ) -> tuple[list[int], str]: ...
+    def _generate_many(
+        self, requests: list[Request], budget: Size | None, max_running: int | None
+    ) -> tuple[list[list[int]], list[str]]: ...
+    @property
+    def context_tokens(self) -> int | None: ...
     @property
     def stats(self) -> GenerateStats: ...
+
+@final
+class SequenceHandle:
+    def resume(self, request: Request) -> None: ...
+    def close(self) -> None: ...
+
+@final
+class SchedulerHandle:
+    def __init__(
+        self, generator: Generator, budget: Size | None, max_running: int | None
+    ) -> None: ...
+    def add(self, request: Request, source: SequenceHandle | None) -> SequenceHandle: ...
+    def step(
+        self,
+        running: Iterable[SequenceHandle],
+        note: Callable[[SequenceHandle, int | None, str | None, BaseException | None], None],
+    ) -> None: ...
+    def measure(self) -> tuple[int, GenerateStats]: ...
 
 @final
 class Table:

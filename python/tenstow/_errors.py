@@ -8,6 +8,9 @@ from typing import Any
 class Error(Exception):
     """The base of every exception below."""
 
+    tokens: Any = None
+    """From `generate` and `generate_many`: what they had made by then."""
+
 
 class ArgumentError(Error, ValueError):
     """A name, dtype, shape or value is wrong, missing, or past a limit."""

@@ -118,6 +118,10 @@ class GenerateStats(NamedTuple):
     prompt_seconds: float
     decode_seconds: float
     why_whole: str | None  # Why a long prompt could not go in chunks.
+    finish: str | None  # Why `generate` ended: see Sequence.
+    batch_rows: int  # The most sequences that went into one run.
+    shared_tokens: int  # Of prompts, taken from another sequence and not computed.
+    why_turns: str | None  # Why sequences could not go into one run.
 
 
 class MicroNeeds(NamedTuple):

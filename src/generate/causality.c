@@ -23,7 +23,8 @@ static decoder_input describe_past(const tsw_generator *g, const tsw_pair *pair,
         input.shape.dims[axis] = extent.kind == TSW_EXTENT_FIXED ? extent.value : TSW_ANY;
         // The batch of an input that generation builds is 1.
         for (int role = 0; role < TSW_ROLE_BUILT_COUNT && extent.kind > TSW_EXTENT_FIXED; role++)
-            if (g->feeds[role].id == extent.input && extent.value < g->feeds[role].rank - 1)
+            if (g->decoder.feeds[role].id == extent.input &&
+                extent.value < g->decoder.feeds[role].rank - 1)
                 input.shape.dims[axis] = 1;
     }
     return input;
@@ -45,9 +46,10 @@ static bool describe_inputs(tsw_generator *g, const tsw_model *model, const tsw_
                 spec->dims[axis].expression ? TSW_ANY : spec->dims[axis].extent;
     }
     for (int role = 0; role < TSW_ROLE_BUILT_COUNT; role++)
-        if (g->feeds[role].id != TSW_NO_ID)
-            of[index[tsw_ir_find_value(ir, tsw_registry_name(registry, g->feeds[role].id))]] =
-                describe_feed(&g->feeds[role], role);
+        if (g->decoder.feeds[role].id != TSW_NO_ID)
+            of[index[tsw_ir_find_value(ir,
+                                       tsw_registry_name(registry, g->decoder.feeds[role].id))]] =
+                describe_feed(&g->decoder.feeds[role], role);
     for (uint32_t i = 0; i < model->pairs.count; i++) {
         const tsw_pair *pair = &model->pairs.pairs[i];
         const char *name = tsw_registry_name(registry, pair->input);
@@ -62,15 +64,16 @@ static bool describe_inputs(tsw_generator *g, const tsw_model *model, const tsw_
     return true;
 }
 
-tsw_status tsw_generator_prove(tsw_generator *g, const tsw_model *model, const tsw_ir *ir,
-                               tsw_error *error) {
+tsw_status tsw_generator_prove(tsw_generator *g, const tsw_ir *ir, tsw_error *error) {
+    const tsw_model *model = g->model;
     tsw_ids ids = ir->view.subgraphs->inputs;
     uint32_t *index = TSW_NEW(&g->allocator, uint32_t, ir->values.count);
     decoder_input *inputs = TSW_NEW(&g->allocator, decoder_input, ids.count);
     tsw_status status = index && inputs ? TSW_OK : tsw_no_memory(error);
     tsw_chunks_release(&g->proof);
     if (!status && describe_inputs(g, model, ir, inputs, index)) {
-        uint32_t logits = tsw_ir_find_value(ir, tsw_registry_name(model->registry, g->logits));
+        uint32_t logits =
+            tsw_ir_find_value(ir, tsw_registry_name(model->registry, g->decoder.logits));
         status = tsw_chunks_prove(ir, inputs, logits, &g->allocator, &g->proof, error);
     }
     tsw_free(&g->allocator, index);
@@ -79,18 +82,18 @@ tsw_status tsw_generator_prove(tsw_generator *g, const tsw_model *model, const t
     return status;
 }
 
-tsw_status tsw_generator_object(tsw_generator *g, size_t count, size_t chunk, tsw_error *error) {
-    const tsw_model *model = tsw_runner_model(g->runner);
+tsw_status tsw_generator_object(tsw_generator *g, int64_t past, size_t count, size_t chunk,
+                                const char **out_objection, tsw_error *error) {
+    const tsw_model *model = g->model;
     tsw_onnx *onnx = NULL;
     if (!g->proved) {
         TSW_TRY(tsw_model_read_graph(model, &onnx, error));
-        tsw_status status = tsw_generator_prove(g, model, &onnx->ir, error);
+        tsw_status status = tsw_generator_prove(g, &onnx->ir, error);
         tsw_onnx_destroy(onnx);
         TSW_TRY(status);
     }
-    g->objection = g->proof.objection;
-    if (*g->objection.text) return TSW_OK;
-    int64_t past = tsw_state_length(g->state);
+    *out_objection = *g->proof.objection.text ? g->proof.objection.text : NULL;
+    if (*out_objection) return TSW_OK;
     uint32_t node;
     TSW_TRY(tsw_chunks_check(&g->proof, past, (int64_t)count, &node, error));
     for (size_t done = 0, step; done < count && node == TSW_NO_ID; done += step) {
@@ -101,6 +104,7 @@ tsw_status tsw_generator_object(tsw_generator *g, size_t count, size_t chunk, ts
     TSW_TRY(tsw_model_read_graph(model, &onnx, error));
     g->objection = tsw_objection_to(&onnx->ir, node,
                                     "does not treat a prompt of this length as it does its chunks");
+    *out_objection = g->objection.text;
     tsw_onnx_destroy(onnx);
     return TSW_OK;
 }

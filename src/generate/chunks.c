@@ -2,132 +2,166 @@
 // stand-in for the state.
 #include <math.h>
 
-#include "base/arith.h"
 #include "base/error.h"
-#include "generate/generator.h"
+#include "generate/sequence.h"
 #include "state/rehearsal.h"
+#include "state/schemes.h"
 
-typedef struct footprint {
-    uint64_t arena_bytes, state_bytes;
-} footprint;
-
-// A sequence that only pretends. It is NULL for a model without state.
-typedef struct stand_in {
-    tsw_state *state;
+typedef struct trial {
+    tsw_sequence *sequence;
+    tsw_state *state; // It only pretends. NULL for a model without state.
     tsw_rehearsal rehearsal;
-} stand_in;
+    int64_t *ids;
+    int64_t prompt_end;
+    size_t shortest;
+    bool whole;
+} trial;
 
-// What a run of `count` positions takes when it ends at `end`. Its plan stays, for the real runs.
-static tsw_status measure(tsw_generator *g, stand_in *trial, const int64_t *ids, size_t count,
-                          int64_t end, footprint *out, tsw_error *error) {
-    tsw_tensor logits;
-    tsw_runner_forget_plan(g->runner);
-    if (trial->state) tsw_rehearsal_set(&trial->rehearsal, trial->state, end - (int64_t)count);
-    TSW_TRY(tsw_generator_step(g, trial->state, ids, count, &logits, error));
-    const tsw_runner_stats *stats = tsw_runner_get_stats(g->runner);
-    *out = (footprint){stats->arena_bytes + stats->outside_bytes, trial->rehearsal.state_bytes};
+// The arena of a run of `count` positions that ends at `end`. Its plan stays, for the real runs.
+static tsw_status measure(trial *t, size_t count, int64_t end, uint64_t *out_bytes,
+                          tsw_error *error) {
+    tsw_decoder *decoder = &t->sequence->generator->decoder;
+    int64_t past = end - (int64_t)count;
+    tsw_runner_forget_plan(decoder->runner);
+    if (t->state) tsw_rehearsal_set(&t->rehearsal, t->state, past);
+    tsw_step step = {t->ids, &past, 1, count, &t->sequence->inputs};
+    TSW_TRY(tsw_decoder_run(decoder, t->state, &step, error));
+    const tsw_runner_stats *stats = tsw_runner_get_stats(decoder->runner);
+    *out_bytes = stats->arena_bytes + stats->outside_bytes;
+    *out_bytes -= TSW_MIN(stats->outside_bytes, t->rehearsal.adopted_bytes);
     return TSW_OK;
 }
 
-// Shortens `*chunk`, but not below `shortest`, until the longest sequence fits.
-static tsw_status fit(tsw_generator *g, stand_in *trial, const int64_t *prompt, int64_t prompt_end,
-                      int64_t end, size_t shortest, bool whole, uint64_t budget, size_t *chunk,
-                      tsw_error *error) {
-    footprint size, last;
-    // In this order, since a first run may fill a cache of its own from an encoder.
-    int64_t first_end = whole || prompt_end == (int64_t)shortest ? prompt_end : end;
-    TSW_TRY(measure(g, trial, prompt, shortest, first_end, &size, error));
-    TSW_TRY(measure(g, trial, prompt, 1, end, &last, error));
-    g->stats.needed_bytes = last.state_bytes + TSW_MAX(size.arena_bytes, last.arena_bytes);
-    if (g->stats.needed_bytes > budget) return TSW_ERR_NO_FIT;
-
-    // Memory is close to linear in the chunk, so aim along the line through the last two trials.
-    // The first line starts at zero, which can only aim short.
-    g->arena_limit = budget - last.state_bytes;
-    double room = (double)g->arena_limit, from = 0, from_bytes = 0;
-    size_t best = shortest, limit = *chunk, next = best;
+// Lengthens the chunk from the shortest, for as long as the arena stays within `room`. Memory is
+// close to linear in the chunk, so it aims along the line through the last two trials. The first
+// line starts at zero, which can only aim short.
+static tsw_status lengthen(trial *t, uint64_t bytes, double room, tsw_footprint *f,
+                           tsw_error *error) {
+    double from = 0, from_bytes = 0;
+    size_t best = t->shortest, limit = f->longest_chunk, next = best;
     while (best < limit) {
-        double bytes = (double)size.arena_bytes;
-        double slope = TSW_MAX((bytes - from_bytes) / ((double)best - from), 1);
-        double aim = fmin((double)best + (room - bytes) / slope, (double)limit);
+        double slope = TSW_MAX(((double)bytes - from_bytes) / ((double)best - from), 1);
+        double aim = fmin((double)best + (room - (double)bytes) / slope, (double)limit);
         next = TSW_MAX((size_t)fmin(aim, 4.0 * (double)best), best + 1);
-        footprint tried;
-        TSW_TRY(measure(g, trial, prompt, next, end, &tried, error));
-        if ((double)tried.arena_bytes > room) {
+        uint64_t tried;
+        TSW_TRY(measure(t, next, f->end, &tried, error));
+        if ((double)tried > room) {
             limit = next - 1 - (next - best) / 4;
             continue;
         }
-        from = (double)best, from_bytes = bytes;
-        best = next, size = tried;
+        from = (double)best, from_bytes = (double)bytes;
+        best = next, bytes = tried;
     }
-    *chunk = best;
+    f->chunk = best;
+    f->arena_bytes = TSW_MAX(bytes, f->row_bytes);
     // Leave the plan of the chunk that was chosen, not of one that was too long.
-    return next == best ? TSW_OK : measure(g, trial, prompt, best, end, &size, error);
+    return next == best ? TSW_OK : measure(t, best, f->end, &bytes, error);
 }
 
-static tsw_status fit_without_state(tsw_generator *g, stand_in *trial, int64_t id, int64_t end,
-                                    uint64_t budget, tsw_error *error) {
-    int64_t *ids = TSW_NEW(&g->allocator, int64_t, (uint64_t)end);
-    if (!ids) return tsw_no_memory(error);
-    for (int64_t i = 0; i < end; i++) ids[i] = id;
-    footprint size = {0};
-    tsw_status status = measure(g, trial, ids, (size_t)end, end, &size, error);
-    tsw_free(&g->allocator, ids);
-    g->stats.needed_bytes = size.arena_bytes;
-    g->arena_limit = budget;
-    return !status && size.arena_bytes > budget ? TSW_ERR_NO_FIT : status;
+static tsw_status fit(trial *t, tsw_footprint *f, tsw_error *error) {
+    uint64_t bytes;
+    // In this order, since a first run may fill a cache of its own from an encoder.
+    bool is_one_run = t->whole || t->prompt_end == (int64_t)t->shortest;
+    TSW_TRY(measure(t, t->shortest, is_one_run ? t->prompt_end : f->end, &bytes, error));
+    if (t->state) TSW_TRY(measure(t, 1, f->end, &f->row_bytes, error));
+    f->state_bytes = t->rehearsal.state_bytes + tsw_inputs_bytes(&t->sequence->inputs);
+    f->needed_bytes = f->state_bytes + TSW_MAX(bytes, f->row_bytes);
+    if (f->needed_bytes > f->budget_bytes) return TSW_OK;
+    return lengthen(t, bytes, (double)(f->budget_bytes - f->state_bytes), f, error);
 }
 
-static tsw_status fit_budget(tsw_generator *g, const int64_t *prompt, size_t count,
-                             const tsw_generate_options *options, bool whole, size_t *out_chunk,
-                             tsw_error *error) {
-    int64_t prompt_end = tsw_state_length(g->state) + (int64_t)count;
-    int64_t end = prompt_end + options->max_new_tokens - 1;
-    stand_in trial = {.rehearsal.real = g->state};
-    TSW_TRY(tsw_state_create(tsw_runner_model(g->runner), &g->allocator, &trial.state, error));
-    size_t shortest = whole ? count : TSW_MIN(*out_chunk, SHORTEST_CHUNK);
+static tsw_status rehearse(tsw_sequence *s, bool whole, tsw_footprint *f, tsw_error *error) {
+    tsw_generator *g = s->generator;
+    int64_t prompt_end = tsw_sequence_past(s) + (int64_t)(s->prompt_end - s->fed);
+    trial t = {.sequence = s,
+               .rehearsal.real = s->state,
+               .ids = TSW_NEW(&g->allocator, int64_t, f->longest_chunk),
+               .prompt_end = s->state ? prompt_end : f->end,
+               .shortest = whole ? f->longest_chunk : TSW_MIN(f->longest_chunk, SHORTEST_CHUNK),
+               .whole = whole};
     tsw_status status =
-        g->state ? fit(g, &trial, prompt, prompt_end, end, shortest, whole, options->budget_bytes,
-                       out_chunk, error)
-                 : fit_without_state(g, &trial, *prompt, end, options->budget_bytes, error);
-    tsw_state_destroy(trial.state);
+        t.ids ? tsw_state_create(g->model, &g->allocator, &t.state, error) : tsw_no_memory(error);
+    if (!status) status = fit(&t, f, error);
+    tsw_state_destroy(t.state);
+    tsw_free(&g->allocator, t.ids);
     if (status == TSW_ERR_ENGINE)
-        return TSW_FAIL_IN(error, status, "measuring %s positions for the budget", TSW_COUNT(end));
-    if (status != TSW_ERR_NO_FIT) return status;
-    tsw_runner_forget_plan(g->runner);
+        return TSW_FAIL_IN(error, status, "measuring %s positions for the budget",
+                           TSW_COUNT(f->end));
+    return status;
+}
+
+// A scheduler sees many sequences, so it measures for a few sizes above theirs and remembers those.
+// Room comes in the same steps in any case.
+static tsw_status recall(tsw_sequence *s, tsw_footprint *f, tsw_error *error) {
+    tsw_generator *g = s->generator;
+    f->end = TSW_MIN((int64_t)tsw_round_up((uint64_t)f->end, TSW_ROOM_STEP), g->context_tokens);
+    if (f->longest_chunk < TSW_DEFAULT_CHUNK_TOKENS && !s->options.chunk_tokens &&
+        !g->decoder.one_at_a_time) {
+        size_t rounded = 4;
+        while (rounded < f->longest_chunk) rounded *= 2;
+        f->longest_chunk = (size_t)TSW_MIN((int64_t)rounded, f->end);
+    }
+    for (size_t i = 0; i < g->footprints.count; i++) {
+        const tsw_footprint *known = &g->footprints.items[i];
+        if (known->end != f->end || known->longest_chunk != f->longest_chunk ||
+            known->budget_bytes != f->budget_bytes)
+            continue;
+        *f = *known;
+        return TSW_OK;
+    }
+    TSW_TRY(rehearse(s, false, f, error));
+    return TSW_PUSH(&g->allocator, g->footprints, *f) ? TSW_OK : tsw_no_memory(error);
+}
+
+static tsw_status fit_budget(tsw_sequence *s, uint64_t budget_bytes, const char *why_whole,
+                             tsw_error *error) {
+    tsw_generator *g = s->generator;
+    int64_t end = tsw_sequence_most_positions(s);
+    tsw_footprint f = {budget_bytes, end, .longest_chunk = s->state ? s->chunk : (size_t)end};
+    bool whole = why_whole || !s->state;
+    bool is_usual = s->scheduler && !whole && tsw_state_is_paged(s->state) &&
+                    tsw_generator_is_self_contained(g);
+    TSW_TRY(is_usual ? recall(s, &f, error) : rehearse(s, whole, &f, error));
+    f.needed_bytes = TSW_MAX(f.needed_bytes, s->footprint.needed_bytes); // The encoder's.
+    s->footprint = f;
+    if (f.chunk) {
+        s->chunk = TSW_MIN(s->chunk, f.chunk);
+        return TSW_OK;
+    }
+    tsw_runner_forget_plan(g->decoder.runner);
     return TSW_FAIL(error, TSW_ERR_NO_FIT,
                     "%s positions do not fit in %s bytes; the smallest budget that would do is "
                     "%" PRIu64 " bytes (%s)%s%s",
-                    TSW_COUNT(end), TSW_COUNT(options->budget_bytes), g->stats.needed_bytes,
-                    tsw_size_label(g->stats.needed_bytes).text,
-                    g->stats.why_whole ? "; the prompt goes in whole because " : "",
-                    g->stats.why_whole ? g->stats.why_whole : "");
+                    TSW_COUNT(end), TSW_COUNT(budget_bytes), f.needed_bytes,
+                    tsw_size_label(f.needed_bytes).text,
+                    why_whole ? "; the prompt goes in whole because " : "",
+                    why_whole ? why_whole : "");
 }
 
-// Makes the chunk the whole prompt unless chunks of that size are proved right.
-static tsw_status check_chunk(tsw_generator *g, size_t count, size_t *chunk, tsw_error *error) {
-    TSW_TRY(tsw_generator_object(g, count, *chunk, error));
-    if (!*g->objection.text) return TSW_OK;
-    g->stats.why_whole = g->objection.text;
-    *chunk = count;
+// Makes the chunk the whole prompt unless chunks of its size are proved right.
+static tsw_status check_chunk(tsw_sequence *s, size_t count, const char **out_why_whole,
+                              tsw_error *error) {
+    TSW_TRY(tsw_generator_object(s->generator, tsw_sequence_past(s), count, s->chunk, out_why_whole,
+                                 error));
+    if (!*out_why_whole) return TSW_OK;
+    s->stats->why_whole = *out_why_whole;
+    s->chunk = count;
     return TSW_OK;
 }
 
-tsw_status tsw_generator_choose_chunk(tsw_generator *g, const int64_t *prompt, size_t count,
-                                      const tsw_generate_options *options, size_t *out_chunk,
-                                      tsw_error *error) {
-    size_t asked = g->one_at_a_time ? 1 : options->chunk_tokens;
-    bool needs_proof = g->state && !asked &&
-                       count > (options->budget_bytes ? SHORTEST_CHUNK : TSW_DEFAULT_CHUNK_TOKENS);
-    g->arena_limit = UINT64_MAX;
-    *out_chunk = g->state ? TSW_MIN(count, asked ? asked : TSW_DEFAULT_CHUNK_TOKENS) : count;
-    if (needs_proof) TSW_TRY(check_chunk(g, count, out_chunk, error));
-    if (!options->budget_bytes) return TSW_OK;
-    TSW_TRY(
-        fit_budget(g, prompt, count, options, !g->state || g->stats.why_whole, out_chunk, error));
-    if (!needs_proof || g->stats.why_whole) return TSW_OK;
+tsw_status tsw_sequence_choose_chunk(tsw_sequence *s, uint64_t budget_bytes, tsw_error *error) {
+    size_t count = TSW_MAX(s->prompt_end - s->fed, 1);
+    size_t asked = s->generator->decoder.one_at_a_time ? 1 : s->options.chunk_tokens;
+    bool needs_proof =
+        s->state && !asked && count > (budget_bytes ? SHORTEST_CHUNK : TSW_DEFAULT_CHUNK_TOKENS);
+    const char *why_whole = NULL;
+    s->is_planned = budget_bytes;
+    s->chunk = s->state ? TSW_MIN(count, asked ? asked : TSW_DEFAULT_CHUNK_TOKENS) : count;
+    if (needs_proof) TSW_TRY(check_chunk(s, count, &why_whole, error));
+    if (!budget_bytes) return TSW_OK;
+    TSW_TRY(fit_budget(s, budget_bytes, why_whole, error));
+    if (!needs_proof || why_whole) return TSW_OK;
     // The budget may have shortened the chunks.
-    TSW_TRY(check_chunk(g, count, out_chunk, error));
-    return g->stats.why_whole ? fit_budget(g, prompt, count, options, true, out_chunk, error)
-                              : TSW_OK;
+    TSW_TRY(check_chunk(s, count, &why_whole, error));
+    return why_whole ? fit_budget(s, budget_bytes, why_whole, error) : TSW_OK;
 }

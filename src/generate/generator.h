@@ -1,13 +1,14 @@
-// The inside of a generator. generate.c has its loop, chunks.c chooses how a prompt goes in, and
-// both run the model through step.c.
+// The inside of a generator: the models that it runs, and what it has learnt about them.
+// sequence.h has the loop, which tsw_generate drives for one sequence and a scheduler for many.
 #ifndef TENSTOW_GENERATE_GENERATOR_H
 #define TENSTOW_GENERATE_GENERATOR_H
 
-#include "base/alloc.h"
+#include "base/arith.h"
+#include "generate/decoder.h"
+#include "generate/sampler.h"
 #include "graph/edit/proofs/chunks.h"
-#include "model/names.h"
-#include "runner/runner.h"
-#include "tenstow/generate.h"
+#include "state/batch.h"
+#include "tenstow/scheduler.h"
 
 // Engines have other kernels for a single position, and with 4-bit weights their logits differ by
 // several percent. Chunks of three or more can cut any prompt without leaving one on its own.
@@ -19,47 +20,57 @@ static inline size_t tsw_chunk_at(size_t done, size_t count, size_t chunk) {
     return done + step + 1 == count && step >= SHORTEST_CHUNK ? step - 1 : step;
 }
 
-// An input that a generator builds.
-typedef struct tsw_feed {
-    uint32_t id; // TSW_NO_ID if the model does not take it.
-    tsw_dtype dtype;
-    int32_t rank;
-    TSW_ARRAY(uint64_t) words;
-} tsw_feed;
+// Whether sequences may go into one run: see batching.c.
+typedef struct tsw_batching {
+    bool judged;
+    ir_objection objection;
+    int64_t checked_room[TSW_MOST_ROWS + 1]; // By number of rows: the most that has been checked.
+} tsw_batching;
+
+// What a budget was measured for, and what came of it.
+typedef struct tsw_footprint {
+    uint64_t budget_bytes;
+    int64_t end;
+    size_t longest_chunk;
+
+    size_t chunk;
+    uint64_t state_bytes, arena_bytes;
+    uint64_t row_bytes;    // The arena of a run of one token.
+    uint64_t needed_bytes; // With the shortest chunks.
+} tsw_footprint;
 
 struct tsw_generator {
     tsw_allocator allocator;
-    tsw_runner *runner;
-    tsw_state *state;
-    tsw_feed feeds[TSW_ROLE_BUILT_COUNT];
-    uint32_t logits;
-    TSW_ARRAY(int64_t) next_ids; // What the next step is fed.
-    bool one_at_a_time;          // The model takes only one position a run.
-    chunks_proof proof;          // Made for the first prompt that needs it.
+    const tsw_model *model;
+    tsw_decoder decoder;
+    tsw_decoder starter;    // Its runner is NULL unless the model has one: see tsw_companions.
+    tsw_runner *encoder;    // Or NULL.
+    int64_t context_tokens; // Or INT64_MAX.
+    tsw_sampler sampler;
+    struct tsw_sequence *own; // That of tsw_generate, whose state is the runner's.
+
+    chunks_proof proof; // Made for the first prompt that needs it.
     bool proved;
-    ir_objection objection; // To chunks of the last such prompt.
-    uint64_t arena_limit;   // What the budget leaves for the arena, or UINT64_MAX.
+    ir_objection objection; // To chunks of the last prompt that had to go in whole.
+    tsw_batching batching;
+    TSW_ARRAY(tsw_footprint) footprints;
     tsw_generate_stats stats;
 };
 
-// Learns what the model takes and gives.
-tsw_status tsw_generator_describe(tsw_generator *generator, const tsw_registry *registry,
-                                  tsw_error *error);
+// Fails if the caller has set an input that generation builds.
+tsw_status tsw_generator_check_inputs(const tsw_generator *g, tsw_error *error);
+// Whether the logits follow from the ids alone.
+bool tsw_generator_is_self_contained(const tsw_generator *g);
 
-// Runs `count` positions after those of `state`, which may be NULL, and views the last one's
-// logits.
-tsw_status tsw_generator_step(tsw_generator *generator, tsw_state *state, const int64_t *ids,
-                              size_t count, tsw_tensor *out_logits, tsw_error *error);
+// These two are in causality.c. The first makes `proof`. The second gives the objection, or NULL,
+// to chunks of a prompt of `count` tokens after `past` others.
+tsw_status tsw_generator_prove(tsw_generator *g, const tsw_ir *ir, tsw_error *error);
+tsw_status tsw_generator_object(tsw_generator *g, int64_t past, size_t count, size_t chunk,
+                                const char **out_objection, tsw_error *error);
 
-// These two are in causality.c. The first makes `proof`. The second sets `objection`, for a prompt
-// of `count` tokens after those of the state.
-tsw_status tsw_generator_prove(tsw_generator *g, const tsw_model *model, const tsw_ir *ir,
-                               tsw_error *error);
-tsw_status tsw_generator_object(tsw_generator *g, size_t count, size_t chunk, tsw_error *error);
-
-// The most tokens of the prompt to feed at once.
-tsw_status tsw_generator_choose_chunk(tsw_generator *generator, const int64_t *prompt, size_t count,
-                                      const tsw_generate_options *options, size_t *out_chunk,
-                                      tsw_error *error);
+// These two are in batching.c. The first makes `batching.objection` from the graph.
+tsw_status tsw_generator_judge_rows(tsw_generator *g, const tsw_ir *ir, tsw_error *error);
+// Why sequences must take turns, or NULL.
+const char *tsw_generator_why_turns(tsw_generator *g);
 
 #endif

@@ -1,12 +1,12 @@
 #include "memory/buffer.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "memory/pool.h"
 #include "system/pages.h"
-
-static bool uses_pages(const tsw_memory *memory) { return !memory->allocator.reallocate; }
 
 static tsw_status remap(tsw_span *span, uint64_t bytes, tsw_error *error) {
     if (bytes > PTRDIFF_MAX) return tsw_no_memory(error);
@@ -21,8 +21,9 @@ static tsw_status remap(tsw_span *span, uint64_t bytes, tsw_error *error) {
 tsw_status tsw_growing_reserve(const tsw_memory *memory, tsw_growing *buffer, uint64_t bytes,
                                tsw_error *error) {
     if (bytes > buffer->span.bytes) {
+        assert(buffer->kind == TSW_GROWING_OWN);
         uint64_t capacity = TSW_MAX(bytes, buffer->span.bytes + buffer->span.bytes / 2);
-        if (uses_pages(memory)) {
+        if (tsw_growing_uses_pages(memory)) {
             TSW_TRY(remap(&buffer->span, capacity, error));
         } else {
             tsw_span larger;
@@ -42,7 +43,7 @@ tsw_status tsw_growing_reserve_zeros(const tsw_memory *memory, tsw_growing *buff
                                      tsw_error *error) {
     uint64_t before = buffer->used_bytes;
     TSW_TRY(tsw_growing_reserve(memory, buffer, bytes, error));
-    if (bytes > before && !uses_pages(memory))
+    if (bytes > before && !tsw_growing_uses_pages(memory))
         memset((char *)tsw_span_address(buffer->span) + before, 0, bytes - before);
     return TSW_OK;
 }
@@ -50,12 +51,30 @@ tsw_status tsw_growing_reserve_zeros(const tsw_memory *memory, tsw_growing *buff
 void tsw_growing_forget(const tsw_memory *memory, const tsw_growing *buffer, uint64_t start,
                         uint64_t end) {
     uint64_t page = tsw_page_bytes(), first = tsw_round_up(start, page), last = end - end % page;
-    if (uses_pages(memory) && first < last)
+    if (tsw_growing_uses_pages(memory) && first < last)
         tsw_pages_discard((char *)tsw_span_address(buffer->span) + first, last - first);
 }
 
+tsw_growing tsw_growing_lend(const tsw_growing *whole, uint64_t offset, uint64_t bytes) {
+    return (tsw_growing){
+        {(char *)tsw_span_address(whole->span) + offset, 0, bytes}, bytes, TSW_GROWING_LENT};
+}
+
+bool tsw_growing_clear(const tsw_growing *lent) {
+    uint64_t page = tsw_page_bytes(), lead = -(uintptr_t)lent->span.handle % page;
+    if (lent->span.bytes < lead + page) return true;
+    uint64_t bytes = (lent->span.bytes - lead) / page * page;
+    char *pages = tsw_pages_commit((char *)lent->span.handle + lead, bytes);
+    if (pages) tsw_pages_advise(pages, bytes, TSW_PAGES_SPARSE);
+    return pages;
+}
+
 void tsw_growing_release(const tsw_memory *memory, tsw_growing *buffer) {
-    if (!uses_pages(memory))
+    if (buffer->kind == TSW_GROWING_BLOCK)
+        tsw_block_release(buffer->span.handle);
+    else if (buffer->kind == TSW_GROWING_LENT)
+        (void)tsw_growing_clear(buffer); // Its next user does so again.
+    else if (!tsw_growing_uses_pages(memory))
         tsw_memory_free(memory, buffer->span);
     else if (buffer->span.handle)
         tsw_pages_release(buffer->span.handle, buffer->span.bytes);

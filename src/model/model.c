@@ -146,6 +146,7 @@ tsw_model *tsw_model_retain(tsw_model *model) {
 
 void tsw_model_destroy(tsw_model *model) {
     if (!model || atomic_fetch_sub_explicit(&model->users, 1, memory_order_acq_rel) > 1) return;
+    tsw_companions_release(&model->companions, &model->allocator);
     tsw_tiler_destroy(model->tiler);
     tsw_loaded_destroy(model->loaded);
     tsw_registry_destroy(model->registry);

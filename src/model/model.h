@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "model/companions.h"
 #include "model/pairs.h"
 #include "model/tiler.h"
 #include "tenstow/model.h"
@@ -19,6 +20,7 @@ struct tsw_model {
     tsw_pairs pairs;
     tsw_loaded *loaded;
     tsw_tiler *tiler; // NULL with state, or with another engine than ONNX Runtime.
+    tsw_companions companions;
 };
 
 tsw_model *tsw_model_retain(tsw_model *model); // tsw_model_destroy gives the count back.

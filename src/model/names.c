@@ -15,6 +15,8 @@ const char *tsw_role_name(tsw_role role) {
         [TSW_ROLE_USE_CACHE] = "use_cache_branch",
         [TSW_ROLE_LOGITS_TO_KEEP] = "num_logits_to_keep",
         [TSW_ROLE_EMBEDDINGS] = "inputs_embeds",
+        [TSW_ROLE_ENCODED] = "encoder_hidden_states",
+        [TSW_ROLE_ENCODER_MASK] = "encoder_attention_mask",
         [TSW_ROLE_LOGITS] = TSW_ONNX_LOGITS,
     };
     return names[role];
@@ -41,19 +43,23 @@ static bool is_paired(const tsw_registry *registry, uint32_t id) {
 
 // present.0.key comes from past_key_values.0.key, present_0 from past_0, and present_conv_state_0
 // from conv_state_0.
-uint32_t tsw_guess_past_of(const tsw_registry *registry, uint32_t output) {
+uint32_t tsw_guess_past_named(const tsw_registry *registry, const char *output, bool unpaired) {
     static const char *const stems[] = {"past_key_values", "past", ""};
-    tsw_spec spec = tsw_registry_spec(registry, output);
-    const char *rest = after(spec.name, "present");
-    if (!rest || spec.io != TSW_OUTPUT || is_paired(registry, output)) return TSW_NO_ID;
-    for (size_t i = 0; i < TSW_LENGTH(stems); i++) {
+    const char *rest = after(output, "present");
+    for (size_t i = 0; rest && i < TSW_LENGTH(stems); i++) {
         if (!*stems[i] && (*rest++ != '_' || !strstr(rest, "state"))) break;
         char name[256];
         if (snprintf(name, sizeof name, "%s%s", stems[i], rest) >= (int)sizeof name) break;
         uint32_t input = find(registry, name, TSW_INPUT);
-        if (input != TSW_NO_ID && !is_paired(registry, input)) return input;
+        if (input != TSW_NO_ID && !(unpaired && is_paired(registry, input))) return input;
     }
     return TSW_NO_ID;
+}
+
+uint32_t tsw_guess_past_of(const tsw_registry *registry, uint32_t output) {
+    tsw_spec spec = tsw_registry_spec(registry, output);
+    if (spec.io != TSW_OUTPUT || is_paired(registry, output)) return TSW_NO_ID;
+    return tsw_guess_past_named(registry, spec.name, true);
 }
 
 bool tsw_guess_is_cache(const char *input) { return after(input, "past"); }

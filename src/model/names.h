@@ -15,7 +15,9 @@ typedef enum tsw_role {
     TSW_ROLE_LOGITS_TO_KEEP,
     TSW_ROLE_BUILT_COUNT,
     TSW_ROLE_EMBEDDINGS = TSW_ROLE_BUILT_COUNT,
-    TSW_ROLE_LOGITS, // The one output.
+    TSW_ROLE_ENCODED,      // What an encoder has made of its input,
+    TSW_ROLE_ENCODER_MASK, // and the mask that it was given.
+    TSW_ROLE_LOGITS,       // The one output.
 } tsw_role;
 
 const char *tsw_role_name(tsw_role role);
@@ -24,6 +26,8 @@ uint32_t tsw_role_find(const tsw_registry *registry, tsw_role role);
 
 // The input that `output` would be fed back as, or TSW_NO_ID. Neither is in a pair yet.
 uint32_t tsw_guess_past_of(const tsw_registry *registry, uint32_t output);
+// The same for an output of another model, by its name.
+uint32_t tsw_guess_past_named(const tsw_registry *registry, const char *output, bool unpaired);
 
 bool tsw_guess_is_cache(const char *input);           // State that gains positions.
 bool tsw_guess_is_cross_attention(const char *input); // A cache of the encoder's positions.

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "formats/onnx/model.h"
+#include "model/extents.h"
 #include "model/names.h"
 #include "tenstow/dependence.h"
 
@@ -199,7 +200,6 @@ static void find_extents(const finder *f, found_pair *found, const tsw_spec *in,
     uint32_t concat = find_concat(f, found->past);
     if (pair->axis < 0 && concat != TSW_NO_ID) pair->axis = concat_axis(f, concat, in);
     bool is_cache = tsw_guess_is_cache(in->name);
-    int unknown = 0;
     for (int32_t axis = in->rank; axis-- > 0;) {
         tsw_pair_extent extent = find_extent(f, &in->dims[axis]);
         const char *symbol = in->dims[axis].expression;
@@ -210,13 +210,48 @@ static void find_extents(const finder *f, found_pair *found, const tsw_spec *in,
         if (extent.kind == TSW_EXTENT_UNKNOWN && out->rank == in->rank &&
             !is_free(&out->dims[axis]))
             extent = find_extent(f, &out->dims[axis]);
-        unknown += extent.kind == TSW_EXTENT_UNKNOWN;
         pair->extents[axis] = extent;
     }
-    // One dimension that nothing names is taken for the batch.
-    for (int32_t axis = 0; unknown == 1 && axis < in->rank; axis++)
+}
+
+static int count_unknown(const tsw_pair *pair) {
+    int count = 0;
+    for (int32_t axis = 0; axis < pair->rank; axis++)
+        count += pair->extents[axis].kind == TSW_EXTENT_UNKNOWN;
+    return count;
+}
+
+// Fills in the extents of a cache that the operator which appends to it decides.
+static void read_extents(const finder *f, ir_shapes *shapes, found_pair *found) {
+    for (int32_t axis = 0; axis < found->pair.rank; axis++) {
+        tsw_pair_extent *extent = &found->pair.extents[axis];
+        int64_t number;
+        if (extent->kind == TSW_EXTENT_UNKNOWN &&
+            tsw_sym_is_number(&shapes->symbols, tsw_extent_of_cache(shapes, found->writer, axis),
+                              &number) &&
+            number >= 0)
+            *extent = (tsw_pair_extent){TSW_EXTENT_FIXED, .value = number};
+    }
+    // One dimension that nothing names is the batch, unless it lies within a cache's positions.
+    tsw_pair *pair = &found->pair;
+    int32_t end = pair->axis > 0 ? pair->axis : pair->rank;
+    for (int32_t axis = 0; axis < end && count_unknown(pair) == 1; axis++)
         if (pair->extents[axis].kind == TSW_EXTENT_UNKNOWN && f->layout->tokens != TSW_NO_ID)
             pair->extents[axis] = (tsw_pair_extent){TSW_EXTENT_GUESSED, f->layout->tokens, 0};
+}
+
+static tsw_status complete_extents(const finder *f) {
+    bool needed = false;
+    for (uint32_t i = 0; i < f->layout->count; i++)
+        needed |= f->found[i].writer != TSW_NO_ID && count_unknown(&f->found[i].pair);
+    ir_shapes shapes;
+    tsw_status status = tsw_shapes_init(&shapes, f->ir, f->allocator, f->error);
+    if (!status && needed) status = tsw_shapes_infer(&shapes, f->error);
+    for (uint32_t i = 0; !status && i < f->layout->count; i++)
+        read_extents(f, &shapes, &f->found[i]);
+    if (!status && shapes.symbols.failed) status = tsw_no_memory(f->error);
+    tsw_shapes_release(&shapes);
+    return status;
 }
 
 static found_pair describe_pair(const finder *f, uint32_t input) {
@@ -251,6 +286,26 @@ static void settle_in_place(found_pair *found, uint32_t count) {
         else
             found[i].pair.in_place = false;
     }
+}
+
+// The operator moves its whole window whenever the buffer is full, so a little slack saves much
+// time. If it cannot be updated in place, the buffer is state of a fixed shape.
+static void settle_window(const finder *f, found_pair *found) {
+    enum { SLACK_SHARE = 16, MULTIPLE = 16 };
+    tsw_pair *pair = &found->pair;
+    int64_t window = tsw_extent_of_window(f->ir, found->writer);
+    if (!window) return;
+    int64_t capacity = (int64_t)tsw_round_up((uint64_t)(window + window / SLACK_SHARE), MULTIPLE);
+    if (pair->in_place) {
+        pair->window = window;
+        pair->capacity = capacity;
+        return;
+    }
+    pair->extents[pair->axis].value = capacity;
+    pair->axis = -1;
+    pair->appends = false;
+    pair->declared_equal = true;
+    found->writer = TSW_NO_ID;
 }
 
 static bool can_trade(const finder *f, const found_pair *a, const found_pair *b) {
@@ -290,6 +345,7 @@ static tsw_status chain(const finder *f, const found_pair *found, uint32_t count
 static tsw_status lay_out(finder *f, const char *const *named, bool usual) {
     TSW_TRY(declare_pairs(f, named, usual));
     TSW_TRY(survey_inputs(f));
+    f->layout->most_positions = tsw_extent_of_context(f->ir);
     uint32_t count = f->layout->count;
     if (!count) return TSW_OK;
     tsw_pair *out = f->layout->pairs = TSW_NEW(f->allocator, tsw_pair, count);
@@ -297,14 +353,17 @@ static tsw_status lay_out(finder *f, const char *const *named, bool usual) {
     f->flows = TSW_NEW(f->allocator, tsw_flow, f->graph->op_count);
     if (!out || !f->found || !f->flows) return tsw_no_memory(f->error);
     for (uint32_t op = 0; op < f->graph->op_count; op++) f->flows[op] = flow_of(f, op);
-    uint32_t appending = 0;
-    for (uint32_t id = 0, i = 0; i < count; id++) {
-        if (!is_paired(f->registry, id)) continue; // The inputs come first.
-        f->found[i] = describe_pair(f, id);
-        appending += f->found[i++].pair.appends;
-    }
+    for (uint32_t id = 0, i = 0; i < count; id++) // The inputs come first.
+        if (is_paired(f->registry, id)) f->found[i++] = describe_pair(f, id);
+    TSW_TRY(complete_extents(f));
     qsort(f->found, count, sizeof *f->found, by_writer);
     settle_in_place(f->found, count);
+    uint32_t appending = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        settle_window(f, &f->found[i]);
+        appending += f->found[i].pair.appends;
+    }
+    qsort(f->found, count, sizeof *f->found, by_writer);
     for (uint32_t i = 0; i < appending; i += TSW_DEPENDENCE_MAX)
         TSW_TRY(chain(f, f->found + i, TSW_MIN(appending - i, TSW_DEPENDENCE_MAX), &out));
     for (uint32_t i = appending; i < count; i++) *out++ = f->found[i].pair;

@@ -24,13 +24,21 @@ typedef struct tsw_pair {
     // Rotating pairs form chains, whose members are adjacent. Each member's output may overwrite
     // the input of any member before it.
     bool follows, leads;
+    // Zero, unless the operator keeps just a window of positions, in a buffer of fixed capacity.
+    int64_t window, capacity;
 } tsw_pair;
+
+// The extent of a cache that has been fed `length` positions.
+static inline int64_t tsw_pair_held(const tsw_pair *pair, int64_t length) {
+    return pair->capacity && length > pair->capacity ? pair->capacity : length;
+}
 
 typedef struct tsw_pairs {
     tsw_pair *pairs;
     uint32_t count;
-    uint32_t tokens; // The input whose second axis counts a run's positions, or TSW_NO_ID.
-    uint32_t mask;   // The input whose last axis counts all positions, or TSW_NO_ID.
+    uint32_t tokens;        // The input whose second axis counts a run's positions, or TSW_NO_ID.
+    uint32_t mask;          // The input whose last axis counts all positions, or TSW_NO_ID.
+    int64_t most_positions; // That the graph has tables for, or INT64_MAX.
 } tsw_pairs;
 
 // Declares in `registry` the pairs in `named` ("OUTPUT=INPUT", ending in NULL; may be NULL), and

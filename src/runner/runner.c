@@ -14,8 +14,7 @@ static tsw_status leave(tsw_runner *runner, tsw_status status) {
     return status;
 }
 
-tsw_status tsw_runner_open_model(const char *path, tsw_runner_options *options,
-                                 tsw_model **out_model, tsw_error *error) {
+tsw_model_options tsw_runner_take_model_options(tsw_runner_options *options) {
     tsw_model_options model = {.threads = options->threads,
                                .library = options->library,
                                .allocator = options->allocator,
@@ -33,7 +32,7 @@ tsw_status tsw_runner_open_model(const char *path, tsw_runner_options *options,
                                     .keep_going = options->keep_going,
                                     .context = options->context,
                                     .returns_memory = options->returns_memory};
-    return tsw_model_open(path, &model, out_model, error);
+    return model;
 }
 
 static tsw_status set_up(tsw_runner *runner, tsw_model *model, const tsw_runner_options *options,
@@ -79,7 +78,8 @@ tsw_status tsw_runner_open(const char *path, const tsw_runner_options *options,
     tsw_runner_options given;
     tsw_model *model;
     TSW_TRY(TSW_OPTIONS_READ(&given, last_logits, options, error));
-    TSW_TRY(tsw_runner_open_model(path, &given, &model, error));
+    tsw_model_options how = tsw_runner_take_model_options(&given);
+    TSW_TRY(tsw_model_open(path, &how, &model, error));
     tsw_status status = tsw_runner_create(model, &given, out_runner, error);
     tsw_model_destroy(model);
     return status == TSW_OK ? TSW_OK : TSW_FAIL_IN(error, status, "%s", path);

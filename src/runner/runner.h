@@ -18,8 +18,7 @@ struct tsw_runner {
 // As tsw_runner_run, but with another sequence of the same model, or with none.
 tsw_status tsw_runner_run_sequence(tsw_runner *runner, tsw_state *state, tsw_error *error);
 
-// Opens the model that `options` describe, and leaves in them only what concerns a runner.
-tsw_status tsw_runner_open_model(const char *path, tsw_runner_options *options,
-                                 tsw_model **out_model, tsw_error *error);
+// Returns what `options` say of a model, and leaves in them only what concerns a runner.
+tsw_model_options tsw_runner_take_model_options(tsw_runner_options *options);
 
 #endif

@@ -1,17 +1,19 @@
 // One buffer with room to spare, which is both input and output. The operator writes the new
 // positions where the mask says.
 #include "base/arith.h"
+#include "state/paged.h"
 #include "state/schemes.h"
 
-int64_t tsw_in_place_room(int64_t length) {
-    enum { STEP = 256 }; // The operator's scratch space grows with the room.
-    return (int64_t)tsw_round_up((uint64_t)length, STEP);
+int64_t tsw_in_place_room(const tsw_pair *pair, int64_t length) {
+    return pair->capacity ? pair->capacity : (int64_t)tsw_round_up((uint64_t)length, TSW_ROOM_STEP);
 }
 
 static tsw_status place(const tsw_state *state, tsw_state_slot *slot, tsw_error *error) {
+    int64_t room = tsw_in_place_room(slot->pair, slot->next.dims[slot->pair->axis]);
     slot->target = &slot->current;
-    return tsw_slot_set_room(state, slot, tsw_in_place_room(slot->next.dims[slot->pair->axis]),
-                             error);
+    if (!state->shared && slot->current.kind == TSW_GROWING_OWN)
+        return tsw_slot_set_room(state, slot, room, error);
+    return room <= slot->room ? TSW_OK : tsw_paged_move(state, slot, NULL, room, error);
 }
 
 static tsw_status store(const tsw_state *state, tsw_state_slot *slot, const tsw_tensor *output,

@@ -23,8 +23,8 @@ static tsw_status place(tsw_state *state, const tsw_state_slot *slot, tsw_tensor
     tsw_shape shape = slot->shape;
     uint64_t bytes;
     if (!slot->has_contents) TSW_TRY(tsw_slot_first_shape(state, pair, tensors, &shape, error));
-    shape =
-        tsw_shape_with_extent(shape, axis, pair->in_place ? tsw_in_place_room(end) : state->length);
+    shape = tsw_shape_with_extent(shape, axis,
+                                  pair->in_place ? tsw_in_place_room(pair, end) : state->length);
     TSW_TRY(tsw_shape_bytes(&shape, pair->dtype, &bytes, error));
     TSW_TRY(pair->in_place ? tsw_growing_reserve(&state->memory, scratch, bytes, error)
                            : tsw_growing_reserve_zeros(&state->memory, zeros, bytes, error));
@@ -49,13 +49,14 @@ tsw_status tsw_rehearsal_place(tsw_state *state, tsw_tensor *tensors, bool guess
 }
 
 void tsw_rehearsal_store(tsw_state *state, const tsw_tensor *tensors) {
-    state->rehearsal->state_bytes = 0;
+    state->rehearsal->state_bytes = state->rehearsal->adopted_bytes = 0;
     for (uint32_t i = 0; i < state->pairs->count; i++) {
         tsw_state_slot *slot = &state->slots[i];
         const tsw_pair *pair = slot->pair;
         if (pair->kept_from_first && !state->length) {
             tsw_slot_set_shape(slot, &tensors[pair->output].shape);
             slot->has_contents = true;
+            state->rehearsal->adopted_bytes += tsw_slot_bytes(slot);
         }
         uint32_t held = pair->kept_from_first && state->length ? pair->input : pair->output;
         bool has_spare = !pair->in_place && !pair->follows && !pair->kept_from_first;

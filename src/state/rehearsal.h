@@ -10,7 +10,8 @@
 typedef struct tsw_rehearsal {
     const tsw_state *real; // Where it has contents, their shapes are used.
     tsw_growing zeros, scratch;
-    uint64_t state_bytes; // What a real sequence would take after the last run.
+    uint64_t state_bytes;   // What a real sequence would take after the last run.
+    uint64_t adopted_bytes; // The part of that which the run made as outputs, outside its arena.
 } tsw_rehearsal;
 
 // Makes the new sequence `state` hold `length` positions before each run. `rehearsal` must last as

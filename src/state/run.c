@@ -26,7 +26,8 @@ static tsw_status check_inputs(const tsw_state *state, const tsw_state_slot *slo
     }
     uint32_t mask = state->pairs->mask;
     if (!pair->appends || mask == TSW_NO_ID || tensors[mask].shape.rank != 2) return TSW_OK;
-    int64_t given = tensors[mask].shape.dims[1], held = slot->shape.dims[pair->axis];
+    int64_t given = tensors[mask].shape.dims[1];
+    int64_t held = pair->capacity ? state->length : slot->shape.dims[pair->axis];
     // In place, the operator writes where the mask says, whatever the cache holds.
     if (pair->in_place ? given == held + state->positions
                        : given >= held + state->positions || !held)
@@ -144,6 +145,8 @@ static tsw_status attempt(tsw_state *state, tsw_context *context, bool guess, bo
 
 tsw_status tsw_state_run(tsw_state *state, tsw_context *context, tsw_error *error) {
     state->context = context;
+    for (uint32_t i = 0; i < state->pairs->count; i++)
+        if (state->pairs->pairs[i].kept_from_first) tsw_arena_keep_outputs_outside(context->arena);
     bool retry = false;
     tsw_status status = attempt(state, context, true, &retry, error);
     if (retry) status = attempt(state, context, false, &retry, error);

@@ -22,7 +22,8 @@ const tsw_scheme_ops *tsw_scheme_get(tsw_state_scheme scheme); // Not for TSW_ST
 // The scheme that the next run can use if the caller sets none of the pairs' inputs.
 tsw_state_scheme tsw_scheme_choose(const tsw_state *state, const tsw_state_slot *slot);
 
-// The positions that a cache of `length` has room for when it is updated in place.
-int64_t tsw_in_place_room(int64_t length);
+// A cache that is updated in place gains room in steps, as the operator's scratch space does too.
+enum { TSW_ROOM_STEP = 256 };
+int64_t tsw_in_place_room(const tsw_pair *pair, int64_t length);
 
 #endif

@@ -40,7 +40,8 @@ tsw_shape tsw_slot_next_shape(const tsw_state *state, const tsw_state_slot *slot
                               tsw_shape_rule rule) {
     tsw_shape next = slot->shape;
     if (rule == TSW_RULE_APPENDS && slot->pair->axis >= 0)
-        next.dims[slot->pair->axis] += state->positions;
+        next.dims[slot->pair->axis] =
+            tsw_pair_held(slot->pair, next.dims[slot->pair->axis] + state->positions);
     return next;
 }
 
@@ -72,15 +73,39 @@ void tsw_slot_set_shape(tsw_state_slot *slot, const tsw_shape *shape) {
     slot->room = slot->pair->axis < 0 ? 0 : shape->dims[slot->pair->axis];
 }
 
+static uint64_t count_strips(const tsw_state_slot *slot) {
+    uint64_t count = 1;
+    for (int32_t axis = 0; axis < slot->pair->axis; axis++)
+        count *= (uint64_t)slot->shape.dims[axis];
+    return count;
+}
+
+void tsw_slot_copy_positions(const tsw_state_slot *slot, int64_t begin, int64_t end, char *to,
+                             int64_t room) {
+    uint64_t bytes = tsw_slot_bytes(slot), strips = count_strips(slot);
+    const char *from = tsw_span_address(slot->current.span);
+    if (!bytes) return;
+    int32_t axis = slot->pair->axis;
+    if (axis < 0 || (!begin && end == room && end == slot->room)) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    uint64_t each = bytes / strips / (uint64_t)slot->shape.dims[axis];
+    for (uint64_t strip = 0; strip < strips; strip++)
+        memcpy(to + (strip * (uint64_t)room + (uint64_t)begin) * each,
+               from + (strip * (uint64_t)slot->room + (uint64_t)begin) * each,
+               (uint64_t)(end - begin) * each);
+}
+
 tsw_status tsw_slot_set_room(const tsw_state *state, tsw_state_slot *slot, int64_t room,
                              tsw_error *error) {
     int32_t axis = slot->pair->axis;
+    if (slot->pair->capacity) room = slot->pair->capacity;
     if (axis < 0 || room == slot->room) return TSW_OK;
     assert(room >= slot->shape.dims[axis]);
     tsw_shape shape = tsw_shape_with_extent(slot->shape, axis, room);
     TSW_TRY(tsw_slot_grow(state, slot->pair, &slot->current, &shape, error));
-    uint64_t bytes = tsw_slot_bytes(slot), rows = 1;
-    for (int32_t outer = 0; outer < axis; outer++) rows *= (uint64_t)shape.dims[outer];
+    uint64_t bytes = tsw_slot_bytes(slot), rows = count_strips(slot);
     char *data = tsw_span_address(slot->current.span);
     uint64_t position = bytes ? bytes / rows / (uint64_t)slot->shape.dims[axis] : 0;
     uint64_t old_pitch = (uint64_t)slot->room * position, pitch = (uint64_t)room * position;

@@ -22,6 +22,9 @@ tsw_status tsw_slot_first_shape(const tsw_state *state, const tsw_pair *pair,
 
 // Says that `current` holds a tensor of this shape, with no room to spare.
 void tsw_slot_set_shape(tsw_state_slot *slot, const tsw_shape *shape);
+// Copies a range of its positions, or all of its bytes if it has no axis, to a buffer with `room`.
+void tsw_slot_copy_positions(const tsw_state_slot *slot, int64_t begin, int64_t end, char *to,
+                             int64_t room);
 // Moves the rows of a cache so that its axis has the extent `room`, which holds its contents.
 tsw_status tsw_slot_set_room(const tsw_state *state, tsw_state_slot *slot, int64_t room,
                              tsw_error *error);

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "state/paged.h"
 #include "state/rehearsal.h"
 #include "state/schemes.h"
 
@@ -55,6 +56,7 @@ void tsw_state_reset(tsw_state *state) {
         tsw_growing_release(&state->memory, &slot->spare);
         slot->has_contents = false;
     }
+    tsw_paged_drop_prefix(state);
     state->length = 0;
     state->phase = TSW_PHASE_READY;
 }
@@ -92,6 +94,11 @@ tsw_status tsw_state_set(tsw_state *state, const char *name, const tsw_tensor *t
         state ? find_slot(state, tsw_registry_find(state->registry, name)) : NULL;
     if (!slot) return TSW_FAIL(error, TSW_ERR_NOT_FOUND, "\"%s\" is not state", name);
     TSW_TRY(tsw_state_check_unspoiled(state, error));
+    if (slot->pair->capacity &&
+        tsw_shape_dim(&tensor->shape, slot->pair->axis) > slot->pair->capacity)
+        return TSW_FAIL(error, TSW_ERR_MISMATCH, "state \"%s\" has room for %s positions, not %s",
+                        name, TSW_COUNT(slot->pair->capacity),
+                        tsw_shape_format(&tensor->shape).text);
     // A new buffer, since the old may be the last run's output, and `tensor` may lie in it.
     bool is_output = viewer_of(state, slot);
     tsw_growing old = slot->current;
@@ -116,6 +123,20 @@ static bool is_cut_back(const tsw_state_slot *slot) {
     return !slot->pair->kept_from_first && slot->has_contents;
 }
 
+static const tsw_pair *find_uncut(const tsw_state *state) {
+    for (uint32_t i = 0; i < state->pairs->count; i++) {
+        const tsw_state_slot *slot = &state->slots[i];
+        const tsw_pair *pair = slot->pair;
+        if (is_cut_back(slot) &&
+            (tsw_shape_dim(&slot->shape, pair->axis) != state->length ||
+             (!pair->appends && slot->rule != TSW_RULE_APPENDS) || tsw_dtype_bits(pair->dtype) < 8))
+            return pair;
+    }
+    return NULL;
+}
+
+bool tsw_state_can_cut(const tsw_state *state) { return !find_uncut(state); }
+
 tsw_status tsw_state_truncate(tsw_state *state, int64_t length, tsw_error *error) {
     if (length < 0 || length > tsw_state_length(state))
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "cannot cut %s positions back to %" PRId64,
@@ -123,18 +144,13 @@ tsw_status tsw_state_truncate(tsw_state *state, int64_t length, tsw_error *error
     if (!state) return TSW_OK;
     TSW_TRY(tsw_state_check_unspoiled(state, error));
     if (length == state->length) return TSW_OK;
-    tsw_state_slot *end = state->slots + state->pairs->count;
-    for (const tsw_state_slot *slot = state->slots; slot < end; slot++) {
-        const tsw_pair *pair = slot->pair;
-        if (is_cut_back(slot) &&
-            (tsw_shape_dim(&slot->shape, pair->axis) != state->length ||
-             (!pair->appends && slot->rule != TSW_RULE_APPENDS) || tsw_dtype_bits(pair->dtype) < 8))
-            return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
-                            "state \"%s\" does not keep each position apart, so it can be reset "
-                            "but not cut back",
-                            tsw_registry_name(state->registry, pair->input));
-    }
-    for (tsw_state_slot *slot = state->slots; slot < end; slot++)
+    const tsw_pair *uncut = find_uncut(state);
+    if (uncut)
+        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
+                        "state \"%s\" does not keep each position apart, so it can be reset but "
+                        "not cut back",
+                        tsw_registry_name(state->registry, uncut->input));
+    for (tsw_state_slot *slot = state->slots; slot < state->slots + state->pairs->count; slot++)
         if (is_cut_back(slot)) slot->shape.dims[slot->pair->axis] = length;
     state->length = length;
     return TSW_OK;

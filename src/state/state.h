@@ -34,11 +34,13 @@ typedef struct tsw_state_slot {
     tsw_shape next;
 } tsw_state_slot;
 
-//   READY        -> GUESSING, OVERWRITING   a run places its outputs; it stays READY if it only
-//   copies GUESSING     -> READY                   the run ends; if it failed, it is tried with
-//   copies OVERWRITING  -> READY                   the run succeeds, or never starts OVERWRITING ->
-//   SPOILED                 the run fails any          -> SPOILED                 storing the run's
-//   outputs fails half-way SPOILED      -> READY                   a reset
+// | From        | To                    | When                                                  |
+// | READY       | GUESSING, OVERWRITING | A run places its outputs, unless it only copies them. |
+// | GUESSING    | READY                 | The run ends. If it failed, it is tried with copies.  |
+// | OVERWRITING | READY                 | The run succeeds, or never starts.                    |
+// | OVERWRITING | SPOILED               | The run fails.                                        |
+// | any         | SPOILED               | Storing or moving the contents fails half-way.        |
+// | SPOILED     | READY                 | A reset.                                              |
 typedef enum tsw_state_phase {
     TSW_PHASE_READY,
     TSW_PHASE_GUESSING,    // Outputs have shapes from the rules, and the inputs are safe.
@@ -56,6 +58,8 @@ struct tsw_state {
     int64_t positions;               // That the run in progress adds.
     tsw_context *context;            // That ran it last, whose outputs may be views of its buffers.
     struct tsw_rehearsal *rehearsal; // NULL unless it only pretends: see rehearsal.h.
+    struct tsw_prefix *prefix;       // Holds its first `shared` positions: see paged.h.
+    int64_t shared;
 };
 
 // Gives NULL for a model without pairs. Borrows `model`.
@@ -67,5 +71,6 @@ void tsw_state_destroy(tsw_state *state); // Before any context that has run it.
 tsw_status tsw_state_run(tsw_state *state, tsw_context *context, tsw_error *error);
 
 tsw_status tsw_state_check_unspoiled(const tsw_state *state, tsw_error *error);
+bool tsw_state_can_cut(const tsw_state *state); // Whether it holds each of its positions apart.
 
 #endif

@@ -48,6 +48,16 @@ void *tsw_pages_map(void *at, size_t bytes, int descriptor, uint64_t offset, boo
     return map(at, bytes, PROT_READ | (writable ? PROT_WRITE : 0), 0, descriptor, offset);
 }
 
+void *tsw_pages_commit_shareable(size_t bytes) {
+    void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return start == MAP_FAILED ? NULL : start;
+}
+
+// With an old size of zero, mremap maps the same pages again. That needs no open file.
+bool tsw_pages_alias(void *at, void *start, size_t bytes) {
+    return mremap(start, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, at) == at;
+}
+
 bool tsw_pages_protect(void *start, size_t bytes) { return !mprotect(start, bytes, PROT_READ); }
 
 void tsw_pages_release(void *start, size_t bytes) {

@@ -21,10 +21,16 @@ void *tsw_pages_reserve(size_t bytes);
 void *tsw_pages_grow(void *start, size_t old_bytes, size_t bytes);
 // Part of a file. With `at`, it replaces what is there. Writes to it never reach the file.
 void *tsw_pages_map(void *at, size_t bytes, int descriptor, uint64_t offset, bool writable);
+// Zeros that can appear at several addresses. They last until the last of those is released.
+void *tsw_pages_commit_shareable(size_t bytes);
+// Makes `at` another address of such pages, with their protection. A failure may leave a hole
+// there.
+bool tsw_pages_alias(void *at, void *start, size_t bytes);
 bool tsw_pages_protect(void *start, size_t bytes); // Makes them read-only.
 void tsw_pages_release(void *start, size_t bytes);
 
-// Lets the system have the pages. Next time they read as zeros, or as their file.
+// Lets the system have the pages. Next time they read as zeros, or as their file. Shareable pages
+// keep their contents.
 void tsw_pages_discard(const void *start, size_t bytes);
 
 typedef enum tsw_page_use {
