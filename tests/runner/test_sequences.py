@@ -214,7 +214,7 @@ def test_nor_do_they_with_windows_on_a_newer_engine(tmp_path, newer):
 
 
 def test_traffic_keeps_its_budget(tmp_path):
-    assert 1 < traffic(tmp_path, llama(), 3, 80, 900_000)["batch_rows"] < 6
+    assert 1 < traffic(tmp_path, llama(), 3, 80, 500_000)["batch_rows"] < 6
 
 
 def test_traffic_survives_allocations_that_fail(tmp_path):
