@@ -1,7 +1,7 @@
 """Chat with a small language model: a line in, its answer out.
 
-Usage: chat.py [FOLDER], where the folder holds model.onnx and tokenizer.json of a model that speaks
-ChatML. Without one, SmolLM2-135M-Instruct is downloaded. Needs tokenizers 1 and huggingface_hub.
+Usage: chat.py FOLDER, where the folder holds a model that speaks ChatML, and its tokenizer.json.
+docs/generation.md shows how to get SmolLM2-135M-Instruct. Needs tokenizers 1.
 """
 
 import argparse
@@ -12,25 +12,15 @@ from tokenizers import Tokenizer
 
 import tenstow
 
-REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SYSTEM = "You are a helpful assistant."
-
-
-def locate(folder: Path | None) -> tuple[Path, Path]:
-    if folder:
-        return folder / "model.onnx", folder / "tokenizer.json"
-    from huggingface_hub import hf_hub_download
-
-    model = hf_hub_download(REPOSITORY, "onnx/model.onnx")
-    return Path(model), Path(hf_hub_download(REPOSITORY, "tokenizer.json"))
 
 
 class Chat:
     """The cache lasts from turn to turn, so each token is fed only once."""
 
-    def __init__(self, model: Path, tokenizer: Path) -> None:
-        self.generator = tenstow.Generator(model)
-        self.tokenizer = Tokenizer.from_file(str(tokenizer)).compile()
+    def __init__(self, folder: Path) -> None:
+        self.generator = tenstow.Generator(folder)
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
         self.start, self.end = self.tokenizer.encode(
             "<|im_start|><|im_end|>", add_special_tokens=False
         ).ids
@@ -58,15 +48,17 @@ class Chat:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--max-new-tokens", type=int, default=256)
     arguments = parser.parse_args()
-    chat = Chat(*locate(arguments.folder))
+    chat = Chat(arguments.folder)
     try:
         while True:
             chat.answer(input("> " if sys.stdin.isatty() else ""), arguments.max_new_tokens)
     except (EOFError, KeyboardInterrupt):
         pass
+    except tenstow.ArgumentError as cause:  # The conversation has outgrown the model's context.
+        sys.exit(str(cause))
 
 
 if __name__ == "__main__":
