@@ -24,7 +24,7 @@ static tsw_status measure(trial *t, size_t count, int64_t end, uint64_t *out_byt
     int64_t past = end - (int64_t)count;
     tsw_runner_forget_plan(decoder->runner);
     if (t->state) tsw_rehearsal_set(&t->rehearsal, t->state, past);
-    tsw_step step = {t->ids, &past, 1, count, &t->sequence->inputs};
+    tsw_addition step = {t->ids, &past, 1, count, &t->sequence->inputs};
     TSW_TRY(tsw_decoder_run(decoder, t->state, &step, error));
     const tsw_runner_stats *stats = tsw_runner_get_stats(decoder->runner);
     *out_bytes = stats->arena_bytes + stats->outside_bytes;

@@ -64,7 +64,7 @@ void tsw_feed_store(void *data, tsw_dtype dtype, size_t index, int64_t value) {
     }
 }
 
-static int64_t element_of(tsw_role kind, const tsw_step *step, size_t row, size_t at) {
+static int64_t element_of(tsw_role kind, const tsw_addition *step, size_t row, size_t at) {
     int64_t past = step->pasts[row];
     switch (kind) {
     case TSW_ROLE_IDS: return step->ids[row * step->count + at];
@@ -75,7 +75,8 @@ static int64_t element_of(tsw_role kind, const tsw_step *step, size_t row, size_
     }
 }
 
-static tsw_status set_feed(tsw_decoder *d, tsw_role kind, const tsw_step *step, tsw_error *error) {
+static tsw_status set_feed(tsw_decoder *d, tsw_role kind, const tsw_addition *step,
+                           tsw_error *error) {
     tsw_feed *f = &d->feeds[kind];
     bool by_position = kind <= TSW_ROLE_CACHE_POSITIONS;
     size_t rows = by_position ? step->rows : 1, length = by_position ? step->count : 1;
@@ -135,7 +136,7 @@ tsw_status tsw_run_with(tsw_runner *runner, tsw_state *state, const tsw_inputs *
     return status;
 }
 
-tsw_status tsw_decoder_run(tsw_decoder *d, tsw_state *state, const tsw_step *step,
+tsw_status tsw_decoder_run(tsw_decoder *d, tsw_state *state, const tsw_addition *step,
                            tsw_error *error) {
     tsw_status status = *step->pasts ? TSW_OK : check_complete(d, step->inputs, error);
     for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT && !status; kind++)

@@ -29,11 +29,11 @@ typedef struct tsw_inputs {
 } tsw_inputs;
 
 // What a run adds: `count` ids to each of `rows` sequences, which hold `pasts` positions.
-typedef struct tsw_step {
+typedef struct tsw_addition {
     const int64_t *ids, *pasts;
     size_t rows, count;
     const tsw_inputs *inputs; // The model gets those that it has. May be NULL.
-} tsw_step;
+} tsw_addition;
 
 // Learns what the model takes and gives.
 tsw_status tsw_decoder_describe(tsw_decoder *decoder, const tsw_registry *registry,
@@ -49,7 +49,7 @@ void tsw_feed_store(void *data, tsw_dtype dtype, size_t index, int64_t value);
 // Runs with `inputs` set, and unsets them again. `state` may be NULL.
 tsw_status tsw_run_with(tsw_runner *runner, tsw_state *state, const tsw_inputs *inputs,
                         tsw_error *error);
-tsw_status tsw_decoder_run(tsw_decoder *decoder, tsw_state *state, const tsw_step *step,
+tsw_status tsw_decoder_run(tsw_decoder *decoder, tsw_state *state, const tsw_addition *step,
                            tsw_error *error);
 // Views the last position of one of the `rows` in a run's logits.
 tsw_status tsw_logits_of_row(const tsw_tensor *all, size_t row, size_t rows, tsw_tensor *out_logits,

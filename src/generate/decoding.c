@@ -43,7 +43,7 @@ static tsw_status run_rows(tsw_scheduler *self, const group *g, tsw_error *error
         ids[row] = s->ids.items[s->fed];
         pasts[row] = tsw_sequence_past(s);
     }
-    tsw_step step = {ids, pasts, g->count, 1, NULL};
+    tsw_addition step = {ids, pasts, g->count, 1, NULL};
     TSW_TRY(tsw_decoder_run(&self->generator->decoder, self->batch.state, &step, error));
     tsw_sequence_note_run(*g->members);
     return TSW_OK;

@@ -148,7 +148,7 @@ static void let_go(tsw_runner *runner) {
 
 // Runs the encoder, or with `step` the starter, within what the sequence's inputs leave of the
 // room.
-static tsw_status run_once(tsw_sequence *s, const tsw_step *step, uint64_t room_bytes,
+static tsw_status run_once(tsw_sequence *s, const tsw_addition *step, uint64_t room_bytes,
                            tsw_error *error) {
     tsw_generator *g = s->generator;
     tsw_runner *runner = step ? g->starter.runner : g->encoder;
@@ -187,7 +187,7 @@ static tsw_status detect_language(tsw_sequence *s, size_t at, uint64_t room_byte
                                   tsw_error *error) {
     tsw_generator *g = s->generator;
     tsw_decoder *decoder = g->starter.runner ? &g->starter : &g->decoder;
-    tsw_step step = {s->ids.items, &(int64_t){0}, 1, at, &s->inputs};
+    tsw_addition step = {s->ids.items, &(int64_t){0}, 1, at, &s->inputs};
     tsw_tensor logits;
     tsw_status status = g->starter.runner ? run_once(s, &step, room_bytes, error)
                                           : tsw_decoder_run(decoder, s->state, &step, error);
@@ -209,7 +209,7 @@ static tsw_status detect_language(tsw_sequence *s, size_t at, uint64_t room_byte
 
 static tsw_status run_starter(tsw_sequence *s, uint64_t room_bytes, tsw_error *error) {
     tsw_generator *g = s->generator;
-    tsw_step step = {s->ids.items, &(int64_t){0}, 1, s->prompt_end, &s->inputs};
+    tsw_addition step = {s->ids.items, &(int64_t){0}, 1, s->prompt_end, &s->inputs};
     TSW_TRY(run_once(s, &step, room_bytes, error));
     tsw_context *context = g->starter.runner->context;
     const tsw_registry *registry = g->model->registry;

@@ -139,7 +139,7 @@ tsw_status tsw_sequence_run(tsw_sequence *s, size_t count, tsw_tensor *out_logit
     tsw_decoder *decoder = &s->generator->decoder;
     size_t first = s->state ? s->fed : 0;
     int64_t past = tsw_state_length(s->state);
-    tsw_step step = {s->ids.items + first, &past, 1, s->fed + count - first, &s->inputs};
+    tsw_addition step = {s->ids.items + first, &past, 1, s->fed + count - first, &s->inputs};
     tsw_status status = tsw_decoder_run(decoder, s->state, &step, error);
     if (status)
         return TSW_FAIL_IN(error, status, "at position %s", TSW_COUNT(tsw_sequence_past(s)));
