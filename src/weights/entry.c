@@ -87,15 +87,19 @@ static tsw_entry_run runs_of(const tsw_entry_header *header) {
 }
 
 // The processor can map a huge page of a file only at an address that is aligned as its offset is.
-static tsw_status map(tsw_entry *entry, tsw_error *error) {
-    size_t bytes = (size_t)entry->header.packed_offset;
+char *tsw_entry_map(const tsw_entry *entry, uint64_t offset, size_t bytes) {
     char *start = tsw_pages_reserve(bytes);
-    if (!start) return tsw_no_memory(error);
-    entry->data = start;
-    if (!tsw_pages_map(start, bytes, entry->descriptor, 0, false))
-        return tsw_system_fail("mapping from the cache", error);
-    tsw_pages_advise(start, bytes, TSW_PAGES_DENSE);
-    return TSW_OK;
+    if (start && !tsw_pages_map(start, bytes, entry->descriptor, offset, false)) {
+        tsw_pages_release(start, bytes);
+        return NULL;
+    }
+    if (start) tsw_pages_advise(start, bytes, TSW_PAGES_DENSE);
+    return start;
+}
+
+static tsw_status map(tsw_entry *entry, tsw_error *error) {
+    entry->data = tsw_entry_map(entry, 0, (size_t)entry->header.packed_offset);
+    return entry->data ? TSW_OK : tsw_system_fail("mapping from the cache", error);
 }
 
 // A digest can be forged, so an entry is only as good as whoever could write it.

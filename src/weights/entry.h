@@ -55,6 +55,9 @@ tsw_status tsw_entry_read(tsw_entry *entry, tsw_digest key, tsw_error *error);
 bool tsw_entry_weights_are_whole(const tsw_entry *entry); // From any thread.
 bool tsw_entry_blocks_are_whole(const tsw_entry *entry);
 
+// A read-only mapping of part of the file, from a multiple of the huge page. NULL sets errno.
+char *tsw_entry_map(const tsw_entry *entry, uint64_t offset, size_t bytes);
+
 const char *tsw_entry_outline(const tsw_entry *entry);
 const char *tsw_entry_graph(const tsw_entry *entry);
 

@@ -20,17 +20,20 @@ static uint64_t mark_of(const tsw_packed_blocks *self, const tsw_packed_block *b
     return tsw_digest_of(self->start + block->at, LARGE_BYTES / 4).low;
 }
 
-// By reading, and not through a mapping, so that the file's pages do not become resident.
+// Through a mapping, so that what comes from the disk comes in huge pages. One is resident at a
+// time.
 static bool is_in_file(const tsw_packed_blocks *self, const tsw_packed_block *block,
                        uint64_t offset) {
-    char read[32 << 10];
-    for (size_t done = 0; done < block->bytes; done += sizeof read) {
-        size_t size = TSW_MIN(block->bytes - done, sizeof read);
-        if (!tsw_disk_read(self->entry->descriptor, offset + done, read, size) ||
-            memcmp(read, self->start + block->at + done, size) != 0)
-            return false;
+    size_t at = (size_t)(offset - self->entry->header.packed_offset);
+    bool is_same = true;
+    for (size_t done = 0, size; is_same && done < block->bytes; done += size, at += size) {
+        size_t into = at % TSW_HUGE_PAGE_BYTES;
+        size = TSW_MIN(block->bytes - done, TSW_HUGE_PAGE_BYTES - into);
+        is_same = !memcmp(self->stored + at, self->start + block->at + done, size);
+        tsw_pages_discard(self->stored + at - into,
+                          TSW_MIN(self->stored_bytes - (at - into), TSW_HUGE_PAGE_BYTES));
     }
-    return true;
+    return is_same;
 }
 
 // Blocks nearly always come in the order in which they were written, so the search starts there.
@@ -56,6 +59,22 @@ static bool find_in_file(const tsw_packed_blocks *self, const tsw_packed_block *
     return false;
 }
 
+// The system caches a file in pages no larger than the writes that first reach them. Huge ones are
+// mapped and let go of many times faster, so in a large entry the last block is followed by zeros.
+static size_t bytes_to_write(tsw_packed_blocks *self, const tsw_packed_block *block) {
+    enum { WORTH_PADDING_BYTES = 16 * TSW_HUGE_PAGE_BYTES };
+    size_t end = block->at + block->bytes, padded = (size_t)tsw_round_up(end, TSW_HUGE_PAGE_BYTES);
+    if (end != self->used || padded <= self->padded || padded == end || padded > self->capacity ||
+        self->entry->header.packed_offset < WORTH_PADDING_BYTES ||
+        !tsw_pages_commit(self->start + end, padded - end))
+        return block->bytes;
+    // A fault during a write has it go on in small pages.
+    for (size_t at = block->at; at < padded; at += tsw_page_bytes())
+        (void)*(const volatile char *)(self->start + at);
+    self->padded = padded;
+    return padded - block->at;
+}
+
 static void settle(tsw_packed_blocks *self, tsw_packed_block *block) {
     char *address = self->start + block->at;
     uint64_t offset = self->entry->header.packed_offset + block->at;
@@ -63,7 +82,8 @@ static void settle(tsw_packed_blocks *self, tsw_packed_block *block) {
     if (self->writes) {
         block->was_written = true;
         if (self->failure.status ||
-            tsw_entry_write(self->entry, offset, address, block->bytes, &self->failure) != TSW_OK)
+            tsw_entry_write(self->entry, offset, address, bytes_to_write(self, block),
+                            &self->failure) != TSW_OK)
             return;
     } else if (!find_in_file(self, block, &offset)) {
         return;
@@ -71,6 +91,7 @@ static void settle(tsw_packed_blocks *self, tsw_packed_block *block) {
     if (!tsw_pages_map(address, block->bytes, self->entry->descriptor, offset, true)) return;
     tsw_pages_advise(address, block->bytes, TSW_PAGES_DENSE);
     block->place = TSW_BLOCK_MAPPED;
+    block->offset = offset;
 }
 
 // Where the system will not say which pages were written to, any may have been: look last of all.
@@ -95,7 +116,7 @@ static void *allocate_in_place(tsw_packed_blocks *self, size_t bytes) {
         return NULL;
     tsw_pages_advise(address, bytes, TSW_PAGES_DENSE);
     self->blocks.items[self->blocks.count++] =
-        (tsw_packed_block){self->used, bytes, TSW_BLOCK_PRIVATE, false};
+        (tsw_packed_block){self->used, bytes, .place = TSW_BLOCK_PRIVATE};
     self->used += bytes;
     return address;
 }
@@ -131,12 +152,13 @@ static void release(tsw_packed_blocks *self, char *address) {
     assert(block && block->place != TSW_BLOCK_FREED);
     block->place = TSW_BLOCK_FREED;
     (void)tsw_pages_commit(address, block->bytes);
-    if (block->was_written)
+    if (block == &self->blocks.items[self->blocks.count - 1]) {
+        self->used = at;
+        self->blocks.count--;
+    } else if (block->was_written) {
         tsw_disk_punch(self->entry->descriptor, self->entry->header.packed_offset + at,
                        block->bytes);
-    if (block != &self->blocks.items[self->blocks.count - 1]) return;
-    self->used = at;
-    self->blocks.count--;
+    }
 }
 
 static void *reallocate(void *context, void *block, size_t bytes) {
@@ -160,14 +182,43 @@ tsw_status tsw_packed_init(tsw_packed_blocks *packed, tsw_pool *pool, tsw_entry 
     size_t capacity = (size_t)tsw_round_up(expected + SPARE_BYTES, tsw_page_bytes());
     if (!(packed->start = tsw_pages_reserve(capacity))) return tsw_no_memory(error);
     packed->capacity = capacity;
+    if (writes || !entry->blocks.count) return TSW_OK;
+    size_t bytes = (size_t)(header->runs_offset - header->packed_offset);
+    if (!(packed->stored = tsw_entry_map(entry, header->packed_offset, bytes)))
+        return tsw_no_memory(error);
+    packed->stored_bytes = bytes;
     return TSW_OK;
+}
+
+// Mapped one by one, the blocks have left page tables behind that keep huge pages out. A mapping
+// over a whole run of them replaces those.
+static bool map_runs(const tsw_packed_blocks *self) {
+    const tsw_packed_block *blocks = self->blocks.items;
+    for (size_t first = 0, end; first < self->blocks.count; first = end) {
+        const tsw_packed_block *block = &blocks[first];
+        size_t bytes = block->bytes;
+        end = first + 1;
+        if (block->place != TSW_BLOCK_MAPPED) continue;
+        while (end < self->blocks.count && blocks[end].place == TSW_BLOCK_MAPPED &&
+               blocks[end].offset == block->offset + bytes)
+            bytes += blocks[end++].bytes;
+        if (!tsw_pages_map(self->start + block->at, bytes, self->entry->descriptor, block->offset,
+                           false))
+            return false;
+        tsw_pages_advise(self->start + block->at, bytes, TSW_PAGES_DENSE);
+    }
+    return true;
 }
 
 tsw_status tsw_packed_finish(tsw_packed_blocks *packed, tsw_error *error) {
     tsw_entry *entry = packed->entry;
     if (!entry) return TSW_OK;
     settle_from(packed, 0, true);
+    tsw_pages_release(packed->stored, packed->stored_bytes);
+    packed->stored_bytes = 0;
+    bool is_mapped = map_runs(packed);
     packed->entry = NULL;
+    if (!is_mapped) return tsw_no_memory(error);
     tsw_pages_release(packed->start + packed->used, packed->capacity - packed->used);
     packed->capacity = packed->used;
     // Writable pages count against the system's limits, even if they are never written.
@@ -190,6 +241,7 @@ tsw_status tsw_packed_finish(tsw_packed_blocks *packed, tsw_error *error) {
 
 void tsw_packed_release(tsw_packed_blocks *packed) {
     tsw_pages_release(packed->start, packed->capacity);
+    tsw_pages_release(packed->stored, packed->stored_bytes);
     tsw_free(&packed->allocator, packed->blocks.items);
     *packed = (tsw_packed_blocks){0};
 }

@@ -8,7 +8,7 @@
 // private.
 //
 // The mappings are copy-on-write, since a kernel may add to a block later. Such blocks are found
-// and settled again. In the end all are made read-only.
+// and settled again. In the end all are mapped read-only.
 #ifndef TENSTOW_WEIGHTS_PACKED_H
 #define TENSTOW_WEIGHTS_PACKED_H
 
@@ -23,6 +23,7 @@ typedef enum tsw_block_place {
 
 typedef struct tsw_packed_block {
     size_t at, bytes; // Within `start`, in whole pages.
+    uint64_t offset;  // In the file, if it is mapped.
     tsw_block_place place;
     bool was_written; // To the file.
 } tsw_packed_block;
@@ -38,7 +39,9 @@ typedef struct tsw_packed_blocks {
     void *context;
 
     char *start; // Blocks follow each other here as they do in the file.
-    size_t capacity, used;
+    size_t capacity, used, padded;
+    char *stored; // The file's blocks, while they are being looked for.
+    size_t stored_bytes;
     TSW_ARRAY(tsw_packed_block) blocks;
     uint64_t pooled_bytes; // Alive.
 } tsw_packed_blocks;

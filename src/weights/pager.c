@@ -5,12 +5,13 @@
 #include "system/pages.h"
 
 tsw_status tsw_pager_init(tsw_pager *pager, tsw_ir *ir, const tsw_entry *entry,
-                          const tsw_packed_blocks *packed, uint64_t budget_bytes,
-                          tsw_error *error) {
+                          const tsw_packed_blocks *packed, const tsw_tables *tables,
+                          uint64_t budget_bytes, tsw_error *error) {
     enum { WORTH_A_STEP_BYTES = 16 << 10 };
     *pager = (tsw_pager){.allocator = ir->region.allocator,
                          .entry = entry,
                          .packed = packed,
+                         .tables = tables,
                          .budget_bytes = budget_bytes,
                          .lock = TSW_LOCK_INIT,
                          .round = 1};
@@ -44,12 +45,17 @@ void tsw_pager_step(void *pager, int64_t index) {
     tsw_lock_take(&self->lock);
     if (self->step_rounds[index] != self->round) {
         if (self->resident_bytes + bytes > room) {
-            tsw_pages_discard(self->entry->data, (size_t)self->entry->header.packed_offset);
+            const char *start = self->entry->data;
+            tsw_tables_discard_others(self->tables, start,
+                                      start + self->entry->header.packed_offset);
+            if (self->read_table) tsw_tables_discard(self->tables);
+            self->read_table = false;
             tsw_packed_discard(self->packed);
             self->resident_bytes = 0;
             self->round++;
         }
         self->resident_bytes += bytes;
+        self->read_table |= step->table_bytes > 0;
         self->step_rounds[index] = self->round;
     }
     tsw_lock_drop(&self->lock);

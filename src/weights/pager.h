@@ -15,23 +15,27 @@
 #include "system/threads.h"
 #include "weights/packed.h"
 #include "weights/steps.h"
+#include "weights/tables.h"
 
 // Start from all zero.
 typedef struct tsw_pager {
     tsw_allocator allocator;
     const tsw_entry *entry;
     const tsw_packed_blocks *packed;
+    const tsw_tables *tables;
     tsw_weight_steps steps;
     uint64_t budget_bytes;
     tsw_lock lock;         // Over all below.
     uint64_t round;        // Counts the times that it has let go, from one.
     uint64_t *step_rounds; // For each step, the last round in which it ran.
     uint64_t resident_bytes;
+    bool read_table; // In this round.
 } tsw_pager;
 
 // Adds the steps to the entry's graph. Fails with TSW_ERR_NO_FIT if one alone is above the budget.
 tsw_status tsw_pager_init(tsw_pager *pager, tsw_ir *ir, const tsw_entry *entry,
-                          const tsw_packed_blocks *packed, uint64_t budget_bytes, tsw_error *error);
+                          const tsw_packed_blocks *packed, const tsw_tables *tables,
+                          uint64_t budget_bytes, tsw_error *error);
 void tsw_pager_release(tsw_pager *pager);
 void tsw_pager_step(void *pager, int64_t index); // For tsw_load_request.on_step.
 

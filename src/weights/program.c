@@ -185,7 +185,8 @@ static tsw_status list_entry(handover *h, tsw_onnx *onnx, tsw_error *error) {
     loaded->shared_bytes = h->weight_bytes;
     loaded->private_bytes = total - TSW_MIN(total, h->weight_bytes);
     if (!budget || budget >= total) return TSW_OK;
-    TSW_TRY(tsw_pager_init(&loaded->pager, &onnx->ir, entry, &loaded->packed, budget, error));
+    TSW_TRY(tsw_pager_init(&loaded->pager, &onnx->ir, entry, &loaded->packed, &loaded->tables,
+                           budget, error));
     return tsw_onnx_write(onnx, &h->graph, error);
 }
 
@@ -193,7 +194,8 @@ static tsw_status list_entry(handover *h, tsw_onnx *onnx, tsw_error *error) {
 static bool on_block(void *context, uint64_t bytes_so_far) {
     handover *h = context;
     const tsw_entry *entry = &h->loaded->entry;
-    tsw_pages_discard(entry->data, (size_t)entry->header.packed_offset);
+    tsw_tables_discard_others(&h->loaded->tables, entry->data,
+                              entry->data + entry->header.packed_offset);
     double fraction = 0.6 + 0.4 * (double)bytes_so_far / (double)(h->weight_bytes + 1);
     if (h->loaded->packed.writes &&
         tsw_report_progress(h->options, "packing the weights", fraction, NULL))

@@ -13,5 +13,8 @@ bool tsw_tables_add(tsw_tables *tables, const tsw_allocator *allocator, const vo
                     uint64_t bytes, bool finely);
 // Lets go of the rows that have been read, from any thread, so that many runs do not add them up.
 void tsw_tables_discard(const tsw_tables *tables);
+// Lets go of the rest of the range that they lie in. A table is many mappings, and so takes far
+// longer.
+void tsw_tables_discard_others(const tsw_tables *tables, const char *start, const char *end);
 
 #endif
