@@ -147,21 +147,7 @@ static tsw_status output(tsw_engine *engine, uint32_t index, tsw_tensor *out_vie
     const char *name = self->tensors[index].about->spec.name;
     OrtValue *value = self->run_values[index];
     if (!value) return TSW_FAIL(error, TSW_ERR_STATE, "no run has made output \"%s\"", name);
-
-    ONNXTensorElementDataType type;
-    const int64_t *dims;
-    size_t rank;
-    void *data;
-    TSW_ORT_TRY(GetTensorElementTypeAndShapeDataReference(value, &type, &dims, &rank));
-    TSW_ORT_TRY(GetTensorMutableData(value, &data));
-    *out_view = (tsw_tensor){name, tsw_memory_cpu(), {data, 0, 0}, .dtype = tsw_ort_dtype(type)};
-    tsw_status status = tsw_shape_init(&out_view->shape, dims, rank, error);
-    if (status == TSW_OK)
-        status =
-            tsw_shape_bytes(&out_view->shape, out_view->dtype, &out_view->storage.bytes, error);
-    if (status == TSW_OK) return TSW_OK;
-    *out_view = (tsw_tensor){0};
-    return TSW_FAIL_IN(error, status, "output \"%s\"", name);
+    return tsw_ort_view(api, value, name, out_view, error);
 }
 
 static tsw_status add_tensors(tsw_ort_engine *self, const tsw_ort_signature *signature,

@@ -147,12 +147,16 @@ tsw_status tsw_ort_view(const OrtApi *api, OrtValue *output, const char *name, t
     const int64_t *dims;
     size_t rank;
     void *data;
-    tsw_shape shape;
     TSW_ORT_TRY(GetTensorElementTypeAndShapeDataReference(output, &type, &dims, &rank));
     TSW_ORT_TRY(GetTensorMutableData(output, &data));
-    tsw_status status = tsw_shape_init(&shape, dims, rank, error);
-    if (status != TSW_OK) return TSW_FAIL_IN(error, status, "output \"%s\"", name);
-    return tsw_tensor_wrap(out_view, name, tsw_ort_dtype(type), shape, data, error);
+    *out_view = (tsw_tensor){name, tsw_memory_cpu(), {data, 0, 0}, .dtype = tsw_ort_dtype(type)};
+    tsw_status status = tsw_shape_init(&out_view->shape, dims, rank, error);
+    if (status == TSW_OK)
+        status =
+            tsw_shape_bytes(&out_view->shape, out_view->dtype, &out_view->storage.bytes, error);
+    if (status == TSW_OK) return TSW_OK;
+    *out_view = (tsw_tensor){0};
+    return TSW_FAIL_IN(error, status, "output \"%s\"", name);
 }
 
 tsw_status tsw_ort_status(const OrtApi *api, OrtStatus *result, tsw_error *error) {
