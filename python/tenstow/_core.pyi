@@ -103,6 +103,7 @@ class Runner(Session):
     @property
     def stats(self) -> RunnerStats: ...
 
+@disjoint_base
 class Generator(Session):
     def _open(self, source: Path | bytes, options: ModelOptions) -> None: ...
     def _generate(
