@@ -71,6 +71,8 @@ class FeedbackLoop:
 class Session:
     def __init__(self, engine: str, *inputs: str) -> None:
         self.engine = engine
+        # As in a program that changes one line. The import sets up ONNX Runtime's environment.
+        importlib.import_module("onnxruntime")
         self.module = importlib.import_module("tenstow" if engine == "tenstow" else "onnxruntime")
         self.feed = {name: np.load(path) for name, path in (i.split("=", 1) for i in inputs)}
         self.tokens: list[int] = []

@@ -148,7 +148,9 @@ def holdings():
 
 
 @pytest.mark.parametrize(
-    ("threads", "workers"), [(2, [serve] * 3), (1, [serve, fork_and_serve])], ids=["threads", "fork"]
+    ("threads", "workers"),
+    [(2, [serve] * 3), (1, [serve, fork_and_serve])],
+    ids=["threads", "fork"],
 )
 def test_a_service_stays_right_and_flat(tmp_path, cache, threads, workers):
     models = [Model(tmp_path, kind, threads) for kind in KINDS]

@@ -272,6 +272,19 @@ def test_the_default_folder(model, tenstow, tmp_path):
         assert tenstow.json("cache", env=home | more)["folder"] == f"{tmp_path}/{folder}/tenstow"
 
 
+def test_every_allocation_of_tiling_may_fail(cache, tmp_path):
+    """The whole graph answers wherever the tiled one cannot."""
+    text = """m (float[1, 1, 4000] x) => (float[1, 2, ?] y) {
+        a = Conv(x, up)  b = InstanceNormalization(a, scale, scale)  c = Relu(b)
+        y = Conv<pads = [1, 1]>(c, down) }"""
+    weights = {"up": seeded(64, 1, 3), "scale": seeded(64), "down": seeded(2, 64, 3)}
+    path = save_model(tmp_path / "m.onnx", text, **weights)
+    answer = Opener(path).finish().split()[1]
+    tool = [BUILD / "tests" / "tool_open", path, "starve", "50000"]
+    done = subprocess.run(tool, capture_output=True, text=True, check=False)
+    assert (done.returncode, set(done.stdout.splitlines())) == (0, {answer, f"{answer} tiled"})
+
+
 def test_every_allocation_may_fail(cache, model, ran):
     tool = [BUILD / "tests" / "tool_open", model, "starve"]
     done = subprocess.run(tool, capture_output=True, text=True, check=False)

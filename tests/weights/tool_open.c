@@ -3,6 +3,7 @@
 // tool_open MODEL: at each new stage it prints "stage NAME" and waits for a line; "cancel" cancels.
 // It ends with "failed MESSAGE", or with "ran HASH prepared|found|private WHY".
 // tool_open MODEL starve: opens and runs with each allocation failing in turn.
+// tool_open MODEL starve BYTES: the same, in pieces of that size. It marks a tiled run's hash.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,8 @@ static bool pause_at_stage(void *last, const char *stage, double fraction) {
     return !fgets(line, sizeof line, stdin) || strcmp(line, "cancel\n") != 0;
 }
 
+static bool was_tiled;
+
 static tsw_status run(tsw_model *model, uint64_t *out_hash, tsw_error *error) {
     tsw_runner *runner;
     uint32_t count;
@@ -28,6 +31,7 @@ static tsw_status run(tsw_model *model, uint64_t *out_hash, tsw_error *error) {
     if (!status) status = tsw_runner_run(runner, error);
     if (!status) {
         const tsw_tensor *y = tsw_runner_output_at(runner, *tsw_runner_output_ids(runner, &count));
+        was_tiled = tsw_runner_get_stats(runner)->tiled_regions;
         *out_hash = tsw_hash(tsw_span_address(y->storage), (size_t)tsw_tensor_bytes(y));
     }
     tsw_runner_destroy(runner);
@@ -49,9 +53,11 @@ static void *starve(void *context, void *block, size_t bytes) {
 }
 
 // Prints the hash of each run that gets by. Cold and warm opens take turns.
-static int fail_each_allocation(const char *path) {
-    tsw_model_options options = {
-        .threads = 1, .allocator = &(tsw_allocator){starve, NULL}, .weight_budget_bytes = 1 << 20};
+static int fail_each_allocation(const char *path, uint64_t tile_bytes) {
+    tsw_model_options options = {.threads = 1,
+                                 .allocator = &(tsw_allocator){starve, NULL},
+                                 .weight_budget_bytes = 1 << 20,
+                                 .tile_bytes = tile_bytes};
     for (bool reached = true; reached; fail_at++) {
         reached = !fail_at;
         for (int warm = 0; warm < 2; warm++) {
@@ -67,7 +73,7 @@ static int fail_each_allocation(const char *path) {
             if (live || (status && status != TSW_ERR_NO_MEMORY))
                 return printf("%s and %ld leaks at %ld\n", tsw_status_name(status), live, fail_at),
                        1;
-            if (!status) printf("%" PRIx64 "\n", hash);
+            if (!status) printf("%" PRIx64 "%s\n", hash, was_tiled ? " tiled" : "");
             reached |= calls >= fail_at;
         }
     }
@@ -75,7 +81,7 @@ static int fail_each_allocation(const char *path) {
 }
 
 int main(int argc, char **argv) {
-    if (argc > 2) return fail_each_allocation(argv[1]);
+    if (argc > 2) return fail_each_allocation(argv[1], argc > 3 ? strtoull(argv[3], NULL, 10) : 0);
     const char *last = "";
     tsw_model_options options = {
         .threads = 1, .progress = pause_at_stage, .context = (void *)&last};
