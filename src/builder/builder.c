@@ -47,6 +47,7 @@ void tsw_builder_destroy(tsw_builder *builder) {
     tsw_symbolic_destroy(builder->symbolic);
     tsw_region_release(&builder->region);
     backend->builder = NULL;
+    tsw_free(&backend->allocator, builder->roots.items);
     tsw_free(&backend->allocator, builder);
 }
 
@@ -140,9 +141,13 @@ tsw_status tsw_builder_add(tsw_builder *builder, uint32_t operand, const tsw_val
     added->relative = added;
     TSW_TRY(check_open(builder, added, error));
     TSW_TRY(tsw_operand_fail(added, read_value(builder, added, value, error), NULL, error));
+    if (!TSW_RESERVE(&builder->backend->allocator, builder->roots, builder->roots.count + 1))
+        return tsw_no_memory(error);
     TSW_TRY(tsw_backend_set(builder->backend, operand, &added->tensor, TSW_BUILT, error));
-    if (added->kind == TSW_VALUE_ACTIVATION && !added->open)
-        added->buffer = builder->buffer_count++;
+    if (added->kind == TSW_VALUE_ACTIVATION && !added->open) {
+        added->buffer = (uint32_t)builder->roots.count++;
+        builder->roots.items[added->buffer] = (tsw_root){0, added->buffer};
+    }
     *builder->end = added;
     builder->end = &added->next;
     return TSW_OK;
@@ -175,22 +180,6 @@ tsw_status tsw_builder_last_use(tsw_builder *builder, uint32_t operand, tsw_erro
     return notice(builder, operand, true, error);
 }
 
-// Leaves every operand on the way directly inside the root.
-static tsw_operand *find_root(tsw_operand *operand) {
-    tsw_operand *root = operand;
-    uint64_t offset = 0;
-    for (; root->parent; root = root->parent) offset += root->inner_offset;
-    while (operand != root) {
-        tsw_operand *parent = operand->parent;
-        uint64_t own = operand->inner_offset;
-        operand->parent = root;
-        operand->inner_offset = offset;
-        offset -= own;
-        operand = parent;
-    }
-    return root;
-}
-
 tsw_status tsw_builder_share(tsw_builder *builder, uint32_t operand, uint32_t parent,
                              uint64_t offset_bytes, tsw_error *error) {
     tsw_operand *inner = tsw_backend_operand(builder->backend, operand);
@@ -205,11 +194,9 @@ tsw_status tsw_builder_share(tsw_builder *builder, uint32_t operand, uint32_t pa
     if (offset_bytes > INT64_MAX ||
         (outer->symbolic == TSW_NO_ID && offset_bytes + inner->slot_bytes > outer->slot_bytes))
         why = "it would overhang its parent";
-    if (inner->parent || find_root(outer) == inner)
+    if (!why && !tsw_root_attach(builder->roots.items, inner->buffer, outer->buffer, offset_bytes))
         why = "it lies inside another already, or would lie inside itself";
     if (why) return tsw_operand_fail(inner, TSW_ERR_ARGUMENT, why, error);
-    inner->parent = outer;
-    inner->inner_offset = offset_bytes;
     tsw_operand *relative = inner->relative;
     inner->relative = outer->relative;
     outer->relative = relative;
@@ -272,14 +259,15 @@ static tsw_status plan(tsw_builder *builder, tsw_buffer *buffers, uint32_t *tens
         buffer->lower = operand->first;
         buffer->upper = operand->last ? operand->last : builder->notices + 1;
         buffer->size_bytes = operand->slot_bytes;
-        buffer->parent = find_root(operand)->buffer;
-        buffer->offset = operand->inner_offset;
-        if (operand->parent) buffer->placement = TSW_PLACE_INSIDE;
+        tsw_root root = tsw_root_find(builder->roots.items, operand->buffer);
+        buffer->parent = root.id;
+        buffer->offset = root.offset;
+        if (root.id != operand->buffer) buffer->placement = TSW_PLACE_INSIDE;
         tensors[operand->buffer] = operand->symbolic;
         symbolic |= operand->symbolic != TSW_NO_ID;
     }
     tsw_problem problem = {.buffers = buffers,
-                           .buffer_count = builder->buffer_count,
+                           .buffer_count = (uint32_t)builder->roots.count,
                            .alignment = builder->pool.memory->alignment};
     return symbolic ? plan_symbolic(builder, &problem, tensors, error)
                     : plan_fixed(builder, &problem, error);
@@ -289,7 +277,7 @@ tsw_status tsw_builder_allocate(tsw_builder *builder, tsw_error *error) {
     if (builder->allocated)
         return TSW_FAIL(error, TSW_ERR_STATE, "the builder has allocated already");
     const tsw_allocator *allocator = &builder->backend->allocator;
-    uint32_t count = builder->buffer_count;
+    uint32_t count = (uint32_t)builder->roots.count;
     tsw_buffer *buffers = tsw_alloc(allocator, count, sizeof *buffers + sizeof(uint32_t));
     if (!buffers) return tsw_no_memory(error);
     tsw_status status = plan(builder, buffers, (uint32_t *)(buffers + count), error);

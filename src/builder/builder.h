@@ -2,6 +2,7 @@
 #ifndef TENSTOW_BUILDER_BUILDER_H
 #define TENSTOW_BUILDER_BUILDER_H
 
+#include "base/roots.h"
 #include "builder/backend.h"
 #include "builder/pool.h"
 #include "tenstow/builder.h"
@@ -17,21 +18,20 @@ typedef struct tsw_operand {
     bool pooled;          // That storage is `block`.
     bool resident;        // That storage is an allocation of its own.
     uint32_t index;
-    uint32_t symbolic;            // Its tensor in the registry, or TSW_NO_ID.
-    uint32_t buffer;              // In the arena's problem, or TSW_NO_ID.
-    uint32_t first, last;         // The numbers of its notices, from 1.
-    struct tsw_operand *next;     // In order of registration.
-    struct tsw_operand *parent;   // What it lies inside, at `inner_offset`.
-    struct tsw_operand *relative; // A ring of its whole family.
-    tsw_dynamic_block *block;     // The one that it has, or last had.
-    uint64_t inner_offset;
+    uint32_t symbolic;                // Its tensor in the registry, or TSW_NO_ID.
+    uint32_t buffer;                  // In the arena's problem, or TSW_NO_ID.
+    uint32_t first, last;             // The numbers of its notices, from 1.
+    struct tsw_operand *next;         // In order of registration.
+    struct tsw_operand *relative;     // A ring of its whole family.
+    tsw_dynamic_block *block;         // The one that it has, or last had.
     uint64_t slot_offset, slot_bytes; // In the arena.
 } tsw_operand;
 
 struct tsw_builder {
     tsw_backend *backend;
     tsw_operand *operands, **end;
-    uint32_t notices, buffer_count;
+    TSW_ARRAY(tsw_root) roots; // One for each buffer.
+    uint32_t notices;
     bool allocated;
     bool placed; // The slots are known: at once, or with symbols after the first resolve.
     tsw_symbolic *symbolic;

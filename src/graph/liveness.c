@@ -200,9 +200,10 @@ static tsw_status make_problem(walk *w) {
     for (uint32_t step = 0; step < result->step_count; step++)
         tsw_sharing_visit(&w->sharing, result->ops[step], step);
     for (uint32_t id = 0; id < graph->value_count; id++) {
-        const tsw_lifetime *life = &result->lifetimes[id];
+        tsw_lifetime *life = &result->lifetimes[id];
+        uint32_t root = life->root = tsw_root_find(w->sharing.roots, id).id;
+        life->offset = w->sharing.roots[id].offset;
         if (life->buffer == TSW_NO_ID) continue;
-        uint32_t root = tsw_sharing_root(&w->sharing, id);
         result->values[life->buffer] = id;
         names[life->buffer] = name_of(w, id);
         buffers[life->buffer] = (tsw_buffer){
@@ -231,9 +232,11 @@ static tsw_status analyse(walk *w, tsw_region *scratch) {
     result->lifetimes = tsw_region_alloc(&result->region, graph->value_count, sizeof(tsw_lifetime));
     w->sharing.lifetimes = result->lifetimes;
     w->sharing.states = tsw_region_alloc(scratch, graph->value_count, sizeof(tsw_value_state));
+    w->sharing.roots = tsw_region_alloc(scratch, graph->value_count, sizeof(tsw_root));
     w->bodies = tsw_region_alloc(scratch, graph->subgraph_count, sizeof *w->bodies);
     w->op_ends = tsw_region_alloc(scratch, graph->op_count, sizeof *w->op_ends);
-    if (!result->ops || !result->lifetimes || !w->sharing.states || !w->bodies || !w->op_ends)
+    if (!result->ops || !result->lifetimes || !w->sharing.states || !w->sharing.roots ||
+        !w->bodies || !w->op_ends)
         return tsw_no_memory(w->error);
 
     for (uint32_t id = 0; id < graph->value_count; id++) {
@@ -244,7 +247,7 @@ static tsw_status analyse(walk *w, tsw_region *scratch) {
             bytes = TSW_UNKNOWN_BYTES;
         tsw_lifetime *life = &result->lifetimes[id];
         life->first_op = life->last_op = life->buffer = TSW_NO_ID;
-        life->root = id;
+        w->sharing.roots[id].id = id;
         w->sharing.states[id] = (tsw_value_state){
             .bytes = bytes,
             .subgraph = TSW_NO_ID,

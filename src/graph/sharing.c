@@ -8,20 +8,8 @@
 // A family with more members alive than this gets no in-place results, which keeps the work linear.
 enum { MAX_MEMBERS_CHECKED = 256 };
 
-uint32_t tsw_sharing_root(tsw_sharing *sharing, uint32_t value) {
-    tsw_lifetime *all = sharing->lifetimes;
-    uint32_t root = value;
-    uint64_t offset = 0;
-    for (; all[root].root != root; root = all[root].root) offset += all[root].offset;
-    while (value != root) {
-        tsw_lifetime *member = &all[value];
-        uint64_t own = member->offset;
-        value = member->root;
-        member->root = root;
-        member->offset = offset;
-        offset -= own;
-    }
-    return root;
+static uint32_t root_of(tsw_sharing *sharing, uint32_t value) {
+    return tsw_root_find(sharing->roots, value).id;
 }
 
 static uint64_t bytes_of(const tsw_sharing *sharing, uint32_t value) {
@@ -41,10 +29,8 @@ static void put_inside(tsw_sharing *sharing, uint32_t inner, uint32_t outer, uin
         states[inner].bytes > states[outer].bytes - offset || offset % sharing->options.alignment ||
         offset % sharing->options.size_multiple)
         return;
-    uint32_t root = tsw_sharing_root(sharing, outer);
-    if (root == inner) return;
-    sharing->lifetimes[inner].root = root;
-    sharing->lifetimes[inner].offset = sharing->lifetimes[outer].offset + offset;
+    if (!tsw_root_attach(sharing->roots, inner, outer, offset)) return;
+    uint32_t root = sharing->roots[inner].id;
     states[states[root].tail].next = inner;
     states[root].tail = states[inner].tail;
 }
@@ -57,8 +43,8 @@ static uint32_t bits_of(const tsw_sharing *sharing, uint32_t value) {
 static bool may_overwrite(tsw_sharing *sharing, uint32_t input, uint32_t op, int64_t step) {
     tsw_value_state *states = sharing->states;
     uint64_t multiple = sharing->options.size_multiple;
-    uint32_t root = tsw_sharing_root(sharing, input), checked = 0;
-    uint64_t begin = sharing->lifetimes[input].offset;
+    uint32_t root = root_of(sharing, input), checked = 0;
+    uint64_t begin = sharing->roots[input].offset;
     uint64_t end = begin + tsw_round_up(states[input].bytes, multiple);
     for (uint32_t id = root, previous = root; id != TSW_NO_ID; id = states[id].next) {
         const tsw_lifetime *member = &sharing->lifetimes[id];
@@ -70,9 +56,9 @@ static bool may_overwrite(tsw_sharing *sharing, uint32_t input, uint32_t op, int
         }
         previous = id;
         if (++checked > MAX_MEMBERS_CHECKED) return false;
-        tsw_sharing_root(sharing, id);
-        if (member->offset >= end || member->offset + states[id].bytes <= begin) continue;
-        if (member->last_op != op || member->upper != step + 1 || member->offset != begin ||
+        uint64_t offset = tsw_root_find(sharing->roots, id).offset;
+        if (offset >= end || offset + states[id].bytes <= begin) continue;
+        if (member->last_op != op || member->upper != step + 1 || offset != begin ||
             states[id].bytes != states[input].bytes ||
             bits_of(sharing, id) != bits_of(sharing, input))
             return false;
@@ -81,7 +67,7 @@ static bool may_overwrite(tsw_sharing *sharing, uint32_t input, uint32_t op, int
 }
 
 static bool fills_family(tsw_sharing *sharing, uint32_t value) {
-    return bytes_of(sharing, tsw_sharing_root(sharing, value)) == bytes_of(sharing, value);
+    return bytes_of(sharing, root_of(sharing, value)) == bytes_of(sharing, value);
 }
 
 static void share_in_place(tsw_sharing *sharing, uint32_t op, int64_t step) {
@@ -111,7 +97,7 @@ static void share_parts(tsw_sharing *sharing, tsw_ids parts, uint32_t whole, boo
         uint32_t part = parts.ids[i];
         // A family larger than the part would spill over its neighbours.
         if (!gather || fills_family(sharing, part))
-            put_inside(sharing, tsw_sharing_root(sharing, part), whole, offset);
+            put_inside(sharing, root_of(sharing, part), whole, offset);
         offset += bytes_of(sharing, part);
     }
 }

@@ -2,6 +2,7 @@
 #ifndef TENSTOW_GRAPH_SHARING_H
 #define TENSTOW_GRAPH_SHARING_H
 
+#include "base/roots.h"
 #include "tenstow/liveness.h"
 
 #define TSW_UNKNOWN_BYTES UINT64_MAX
@@ -20,11 +21,10 @@ typedef struct tsw_sharing {
     tsw_liveness_options options;
     tsw_lifetime *lifetimes;
     tsw_value_state *states;
+    tsw_root *roots;
 } tsw_sharing;
 
 // Call for each operation in step order.
 void tsw_sharing_visit(tsw_sharing *sharing, uint32_t op, int64_t step);
-// Brings a value's `root` and `offset` up to date, and returns the root.
-uint32_t tsw_sharing_root(tsw_sharing *sharing, uint32_t value);
 
 #endif

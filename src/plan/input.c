@@ -72,26 +72,16 @@ static tsw_status check_buffer(const tsw_problem *problem, const tsw_buffer *buf
     return buffer->gap_count ? check_gaps(problem, buffer, error) : TSW_OK;
 }
 
-// Climbs to a buffer whose root is known, then climbs again to record the whole path.
 static tsw_status find_roots(const tsw_problem *problem, tsw_root *roots, tsw_error *error) {
-    const tsw_buffer *buffers = problem->buffers;
-    for (uint32_t i = 0; i < problem->buffer_count; i++)
-        roots[i] = (tsw_root){0, buffers[i].placement == TSW_PLACE_INSIDE ? TSW_NO_ID : i};
+    for (uint32_t i = 0; i < problem->buffer_count; i++) roots[i].id = i;
     for (uint32_t i = 0; i < problem->buffer_count; i++) {
-        uint32_t known = i;
-        uint64_t offset = 0;
-        for (uint32_t depth = 0; roots[known].buffer == TSW_NO_ID; depth++) {
-            if (depth == problem->buffer_count)
-                return TSW_FAIL(error, TSW_ERR_ARGUMENT, "buffer %s: it lies inside itself",
-                                TSW_BUFFER(problem, known));
-            offset += buffers[known].offset;
-            known = buffers[known].parent;
-        }
-        for (uint32_t at = i; at != known; at = buffers[at].parent) {
-            roots[at] = (tsw_root){roots[known].offset + offset, roots[known].buffer};
-            offset -= buffers[at].offset;
-        }
+        const tsw_buffer *buffer = &problem->buffers[i];
+        if (buffer->placement == TSW_PLACE_INSIDE &&
+            !tsw_root_attach(roots, i, buffer->parent, buffer->offset))
+            return TSW_FAIL(error, TSW_ERR_ARGUMENT, "buffer %s: it lies inside itself",
+                            TSW_BUFFER(problem, i));
     }
+    for (uint32_t i = 0; i < problem->buffer_count; i++) tsw_root_find(roots, i);
     return TSW_OK;
 }
 

@@ -2,16 +2,11 @@
 #ifndef TENSTOW_PLAN_INPUT_H
 #define TENSTOW_PLAN_INPUT_H
 
+#include "base/roots.h"
 #include "tenstow/problem.h"
 
 // No size, offset, alignment or arena is above this, so the sum of any two fits 64 bits.
 #define TSW_MOST_BYTES ((uint64_t)INT64_MAX)
-
-// The outermost buffer that a buffer lies inside, or itself, and its offset in that.
-typedef struct tsw_root {
-    uint64_t offset;
-    uint32_t buffer;
-} tsw_root;
 
 typedef struct tsw_input {
     const tsw_problem *problem;
@@ -23,6 +18,7 @@ typedef struct tsw_input {
 tsw_status tsw_input_read(tsw_input *input, const tsw_problem *problem,
                           const tsw_allocator *allocator, tsw_error *error);
 
+// The outermost buffer that a buffer lies inside, or itself, and its offset in that.
 static inline tsw_root tsw_input_root(const tsw_input *input, uint32_t buffer) {
     return input->roots ? input->roots[buffer] : (tsw_root){0, buffer};
 }

@@ -161,7 +161,7 @@ static uint32_t order_roots(builder *b, tsw_keyed *roots) {
         if (b->next_member) b->next_member[i] = TSW_NO_ID;
     }
     for (uint32_t i = count; i--;) {
-        uint32_t root = tsw_input_root(b->input, i).buffer;
+        uint32_t root = tsw_input_root(b->input, i).id;
         if (tsw_input_holds(b->input, i, 0, b->holds.items))
             roots[root].key = TSW_MIN(roots[root].key, tsw_step_key(b->holds.items[0].lower));
         if (!b->next_member || root == i) continue;

@@ -41,7 +41,7 @@ static tsw_status adopt_and_verify(job *j, tsw_error *error) {
     for (uint32_t i = 0; i < j->model.item_count; i++)
         offsets[j->model.items[i].buffer] = j->incumbent.offsets[i];
     for (uint32_t i = 0; roots && i < j->input.problem->buffer_count; i++)
-        offsets[i] = offsets[roots[i].buffer] + roots[i].offset;
+        offsets[i] = offsets[roots[i].id] + roots[i].offset;
     return tsw_verify(&j->input, offsets, j->options.allocator, &j->plan->arena_bytes, error);
 }
 

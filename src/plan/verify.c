@@ -30,7 +30,7 @@ typedef struct sweep {
 } sweep;
 
 static uint32_t family_of(const sweep *s, uint32_t hold) {
-    return tsw_input_root(s->input, s->buffers[hold]).buffer + 1;
+    return tsw_input_root(s->input, s->buffers[hold]).id + 1;
 }
 
 static node join(const sweep *s, node a, node b) {

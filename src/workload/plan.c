@@ -32,14 +32,14 @@ static tsw_status pin(tsw_buffer *buffers, const tsw_input *input, const uint64_
     for (uint32_t i = 0; offsets && i < input->problem->buffer_count; i++) {
         if (offsets[i] == TSW_NO_OFFSET) continue;
         tsw_root root = tsw_input_root(input, i);
-        tsw_buffer *outer = &buffers[root.buffer];
+        tsw_buffer *outer = &buffers[root.id];
         uint64_t offset = offsets[i] - root.offset;
         if (offsets[i] < root.offset ||
             (outer->placement == TSW_PLACE_PINNED && outer->offset != offset))
             return TSW_FAIL(error, TSW_ERR_INVALID_PLAN,
                             "buffer %s cannot be at offset %s and also %s bytes into %s",
                             TSW_BUFFER(input->problem, i), TSW_COUNT(offsets[i]),
-                            TSW_COUNT(root.offset), TSW_BUFFER(input->problem, root.buffer));
+                            TSW_COUNT(root.offset), TSW_BUFFER(input->problem, root.id));
         outer->placement = TSW_PLACE_PINNED;
         outer->offset = offset;
     }

@@ -48,7 +48,7 @@ static void expect_plan(instance *in, uint64_t capacity) {
         in->by_buffer[in->model.items[i].buffer] = in->by_item[i];
     for (uint32_t i = 0; i < problem->buffer_count; i++) {
         tsw_root root = tsw_input_root(&in->input, i);
-        in->by_buffer[i] = in->by_buffer[root.buffer] + root.offset;
+        in->by_buffer[i] = in->by_buffer[root.id] + root.offset;
         assert_true(in->by_buffer[i] + problem->buffers[i].size_bytes <= capacity);
     }
     assert_true(oracle_is_valid(problem, in->by_buffer));
