@@ -42,6 +42,12 @@ typedef struct tsw_problem {
     uint64_t alignment;       // Applies to every buffer that is not inside another. Zero means 1.
 } tsw_problem;
 
+// A buffer, and the bytes that it holds at some step.
+typedef struct tsw_holder {
+    uint64_t bytes;
+    uint32_t buffer;
+} tsw_holder;
+
 // The most bytes alive at once, which no arena can go below, and the first step that has them.
 // `out_step` may be NULL.
 TSW_API tsw_status tsw_problem_lower_bound(const tsw_problem *problem,

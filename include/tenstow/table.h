@@ -54,11 +54,6 @@ TSW_API tsw_status tsw_table_verify(const tsw_table *table, uint64_t capacity_by
 TSW_API const char *tsw_table_name(const tsw_table *table, uint32_t index, tsw_label *spare);
 TSW_API const char *tsw_table_step_name(const tsw_table *table, int64_t step); // Or NULL.
 
-typedef struct tsw_holder {
-    uint64_t bytes;
-    uint32_t buffer;
-} tsw_holder;
-
 // Counts the buffers that hold bytes at `step`, and lists the `most` that hold most, largest first.
 TSW_API uint32_t tsw_table_alive(const tsw_table *table, int64_t step, tsw_holder *out_largest,
                                  uint32_t most);

@@ -12,7 +12,7 @@ enum { MOST_HOLDS = 1 << 28 };
 tsw_buffer_label tsw_input_label(const tsw_problem *problem, uint32_t buffer) {
     tsw_buffer_label label;
     const char *name = problem->names ? problem->names[buffer] : NULL;
-    if (!name) {
+    if (!name || !*name) {
         (void)snprintf(label.text, sizeof label.text, "#%" PRIu32, buffer);
         return label;
     }

@@ -79,7 +79,7 @@ static tsw_status judge(const job *j, tsw_error *error) {
     plan->verdict = plan->arena_bytes == bound ? TSW_PLAN_OPTIMAL : TSW_PLAN_FEASIBLE;
     if (!capacity || plan->arena_bytes <= capacity) return TSW_OK;
     plan->verdict = bound > capacity ? TSW_PLAN_INFEASIBLE : TSW_PLAN_UNKNOWN;
-    if (error) tsw_explain_misfit(j->input.problem, plan, capacity, error);
+    tsw_explain_misfit(j->input.problem, plan, capacity, NULL, error);
     return TSW_ERR_NO_FIT;
 }
 

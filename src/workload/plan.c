@@ -3,13 +3,11 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "base/bytes.h"
 #include "base/error.h"
 #include "plan/input.h"
+#include "plan/misfit.h"
 #include "system/clock.h"
 #include "workload/workload.h"
-
-enum { NAMED_AT_PEAK = 8 };
 
 tsw_status tsw_workload_strategy(const char *name, tsw_strategy *out_strategy, tsw_error *error) {
     static const char *const names[] = {
@@ -101,33 +99,6 @@ static tsw_status solve(tsw_workload *w, tsw_plan_options options, tsw_workload_
     return status;
 }
 
-static tsw_status explain_no_fit(const tsw_workload *w, const tsw_workload_result *result,
-                                 tsw_error *error) {
-    const tsw_table *table = &w->table;
-    tsw_holder largest[NAMED_AT_PEAK];
-    uint32_t alive = tsw_table_alive(table, result->peak_step, largest, NAMED_AT_PEAK);
-    tsw_bytes list = {.allocator = w->allocator};
-    for (uint32_t i = 0; i < alive && i < NAMED_AT_PEAK; i++) {
-        tsw_label spare;
-        tsw_bytes_printf(&list, "%s \"%.64s\" (%s)", i ? "," : ":",
-                         tsw_table_name(table, largest[i].buffer, &spare),
-                         tsw_size_label(largest[i].bytes).text);
-    }
-    if (alive > NAMED_AT_PEAK)
-        tsw_bytes_printf(&list, " and %s more", TSW_COUNT(alive - NAMED_AT_PEAK));
-    const char *step = tsw_table_step_name(table, result->peak_step);
-    tsw_error_set(error, TSW_ERR_NO_FIT,
-                  "%s %s bytes; the best plan found needs %s. At step %" PRId64
-                  "%s%.40s%s, %s bytes are alive%s",
-                  result->verdict == TSW_PLAN_INFEASIBLE ? "does not fit in"
-                                                         : "gave up looking for a plan within",
-                  TSW_COUNT(table->capacity_bytes), TSW_COUNT(result->arena_bytes),
-                  result->peak_step, step ? " (" : "", step ? step : "", step ? ")" : "",
-                  TSW_COUNT(result->lower_bound_bytes), list.data ? list.data : "");
-    tsw_bytes_release(&list);
-    return TSW_ERR_NO_FIT;
-}
-
 #undef tsw_workload_plan
 tsw_status tsw_workload_plan(tsw_workload *workload, const tsw_plan_options *options,
                              tsw_workload_result *out_result, tsw_error *error) {
@@ -158,7 +129,9 @@ tsw_status tsw_workload_plan(tsw_workload *workload, const tsw_plan_options *opt
                              result.arena_bytes > result.lower_bound_bytes;
         table->status = tsw_verdict_name(rests_on_pins ? TSW_PLAN_FEASIBLE : result.verdict);
     }
-    if (status == TSW_ERR_NO_FIT) explain_no_fit(workload, &result, error);
+    if (status == TSW_ERR_NO_FIT)
+        tsw_explain_misfit(&table->problem, workload->plan, own.capacity_bytes,
+                           tsw_table_step_name(table, result.peak_step), error);
     if (status == TSW_ERR_INVALID_PLAN) {
         result.verdict = TSW_PLAN_INFEASIBLE;
         tsw_error_prefix(error, status, "its offsets cannot be kept (--ignore-offsets drops them)");

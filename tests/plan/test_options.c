@@ -79,7 +79,7 @@ TEST(a_capacity_below_the_bound_gives_the_minimised_plan) {
     tsw_error error;
     assert_fails(
         tsw_plan_create(&problem, &(tsw_plan_options){.capacity_bytes = 1000}, &plan, &error),
-        TSW_ERR_NO_FIT, "the best plan found takes 4,096");
+        TSW_ERR_NO_FIT, "the best plan found needs 4,096");
     assert_int_equal(tsw_plan_verdict(plan), TSW_PLAN_INFEASIBLE);
     tsw_plan_destroy(plan);
 }
@@ -138,18 +138,18 @@ TEST(a_misfit_names_the_step_and_the_buffers_alive) {
                         {BUFFER(0, 8, 9), .gap_count = 1}};
     tsw_problem problem = {PROBLEM(few), .names = names, .gaps = &gap, .gap_count = 1};
     expect_misfit(&problem, (tsw_plan_options){.capacity_bytes = 2000}, "infeasible",
-                  "does not fit in 2,000 bytes (the best plan found takes 2,001): at step 7, 2,001 "
-                  "bytes are alive in \"large\" (1,500), \"small\" (500), \"resting\" (1)");
+                  "does not fit in 2,000 bytes; the best plan found needs 2,001. At step 7, 2,001 "
+                  "bytes are alive: \"large\" (1.5 KiB), \"small\" (500 B), \"resting\" (1 B)");
     problem.alignment = 64;
     expect_misfit(&problem, (tsw_plan_options){.capacity_bytes = 2001}, "infeasible",
-                  "no arrangement fits in 2,001 bytes");
+                  "does not fit in 2,001 bytes");
     problem = full_arena(buffers, 300, 0, 0);
     expect_misfit(&problem, (tsw_plan_options){.capacity_bytes = 4096, .effort_steps = 1},
                   "unknown", "gave up");
     for (uint32_t i = 0; i < problem.buffer_count; i++)
         buffers[i] = (tsw_buffer){BUFFER(0, 1, i + 1)};
     expect_misfit(&problem, (tsw_plan_options){.capacity_bytes = 1}, "infeasible",
-                  "#285 (286) and 285 more");
+                  "#289 (290 B) and 289 more");
 }
 
 TEST(bad_options_are_refused) {

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "formats/table/text.h"
+#include "plan/misfit.h"
 
 const char *tsw_table_name(const tsw_table *table, uint32_t index, tsw_label *spare) {
     const char *const *names = table->problem.names;
@@ -68,26 +69,7 @@ tsw_status tsw_table_verify(const tsw_table *table, uint64_t capacity_bytes, uin
                     TSW_COUNT(table->arena_bytes), TSW_COUNT(arena));
 }
 
-static uint64_t held_bytes(const tsw_problem *problem, const tsw_buffer *buffer, int64_t step) {
-    if (step < buffer->lower || step >= buffer->upper) return 0;
-    for (uint32_t i = 0; i < buffer->gap_count; i++) {
-        const tsw_gap *gap = &problem->gaps[buffer->first_gap + i];
-        if (gap->lower <= step && step < gap->upper) return gap->end - gap->begin;
-    }
-    return buffer->size_bytes;
-}
-
 uint32_t tsw_table_alive(const tsw_table *table, int64_t step, tsw_holder *out_largest,
                          uint32_t most) {
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < table->problem.buffer_count; i++) {
-        tsw_holder holder = {held_bytes(&table->problem, &table->problem.buffers[i], step), i};
-        if (!holder.bytes) continue;
-        uint32_t at = TSW_MIN(count, most);
-        for (; at > 0 && out_largest[at - 1].bytes < holder.bytes; at--)
-            if (at < most) out_largest[at] = out_largest[at - 1];
-        if (at < most) out_largest[at] = holder;
-        count++;
-    }
-    return count;
+    return tsw_problem_alive(&table->problem, step, out_largest, most);
 }
