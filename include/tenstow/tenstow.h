@@ -6,7 +6,6 @@
 #include "tenstow/backend.h"
 #include "tenstow/binding.h"
 #include "tenstow/builder.h"
-#include "tenstow/dependence.h"
 #include "tenstow/dtype.h"
 #include "tenstow/engine.h"
 #include "tenstow/graph.h"

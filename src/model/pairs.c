@@ -8,9 +8,9 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "formats/onnx/model.h"
+#include "model/dependence.h"
 #include "model/extents.h"
 #include "model/names.h"
-#include "tenstow/dependence.h"
 
 // A pair as the graph has it.
 typedef struct found_pair {

@@ -1,12 +1,10 @@
 // Which reads of a graph are over before which writes, in every order in which it could be run.
-#ifndef TENSTOW_DEPENDENCE_H
-#define TENSTOW_DEPENDENCE_H
+#ifndef TENSTOW_MODEL_DEPENDENCE_H
+#define TENSTOW_MODEL_DEPENDENCE_H
 
 #include "tenstow/graph.h"
 
 #define TSW_DEPENDENCE_MAX 64
-
-TSW_BEGIN_DECLS
 
 // What can be relied on of an operation, whatever an engine does to optimise the graph.
 typedef uint8_t tsw_flow;
@@ -24,10 +22,10 @@ enum {
 // Sets bit `w` of `out_masks[v]` when every read of `values[v]`, through views and in bodies too,
 // is over before `writers[w]` starts, which may then overwrite it. The `count` values and
 // operations are the main subgraph's. `flows` has an entry for each operation of that subgraph.
-TSW_API tsw_status tsw_dependence_find_dead(const tsw_graph *graph, const tsw_flow *flows,
-                                            const uint32_t *values, const uint32_t *writers,
-                                            uint32_t count, const tsw_allocator *allocator,
-                                            uint64_t *out_masks, tsw_error *error);
+tsw_status tsw_dependence_find_dead(const tsw_graph *graph, const tsw_flow *flows,
+                                    const uint32_t *values, const uint32_t *writers, uint32_t count,
+                                    const tsw_allocator *allocator, uint64_t *out_masks,
+                                    tsw_error *error);
 
 TSW_END_DECLS
 #endif

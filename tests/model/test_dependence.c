@@ -1,6 +1,6 @@
 #include "base/arith.h"
+#include "model/dependence.h"
 #include "support/check.h"
-#include "tenstow/dependence.h"
 
 // Operation N writes value INPUTS + N. The last one is the body of one of the others.
 enum { INPUTS = 3, OPS = 10, VALUES = INPUTS + OPS + 1 };

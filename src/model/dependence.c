@@ -1,4 +1,4 @@
-#include "tenstow/dependence.h"
+#include "model/dependence.h"
 
 #include <string.h>
 
