@@ -9,9 +9,8 @@
 #define TSW_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define TSW_MAX(a, b) ((a) > (b) ? (a) : (b))
 
-// These three take any integer types, and are false when the result does not fit `*out`.
+// These two take any integer types, and are false when the result does not fit `*out`.
 #define TSW_ADD(a, b, out) (!__builtin_add_overflow(a, b, out))
-#define TSW_SUB(a, b, out) (!__builtin_sub_overflow(a, b, out))
 #define TSW_MUL(a, b, out) (!__builtin_mul_overflow(a, b, out))
 
 // For small functions that compilers inline even at -Os, though 64-bit arithmetic makes them large

@@ -1,11 +1,11 @@
 #include "tenstow/units.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "base/names.h"
 
 tsw_label tsw_count_label(uint64_t count) {
     char reversed[sizeof(tsw_label)];
@@ -39,13 +39,11 @@ tsw_label tsw_size_label(uint64_t bytes) {
 // The bytes in the unit that makes up the whole of `text`, or zero if it is none.
 static uint64_t unit_bytes(const char *text) {
     static const char prefixes[] = "kmgt";
-    char unit[4] = {0};
-    if (strlen(text) >= sizeof unit) return 0;
-    for (size_t i = 0; text[i]; i++) unit[i] = (char)tolower((unsigned char)text[i]);
-    if (!unit[0] || !strcmp(unit, "b")) return 1;
-    const char *prefix = strchr(prefixes, unit[0]);
-    bool decimal = !strcmp(unit + 1, "b");
-    if (!prefix || !(decimal || !unit[1] || !strcmp(unit + 1, "ib"))) return 0;
+    size_t length = strlen(text);
+    if (!length || tsw_text_is(text, length, "b")) return 1;
+    const char *prefix = strchr(prefixes, text[0] | ('a' - 'A'));
+    bool decimal = tsw_text_is(text + 1, length - 1, "b");
+    if (!prefix || !(decimal || length == 1 || tsw_text_is(text + 1, length - 1, "ib"))) return 0;
     uint64_t bytes = 1;
     for (const char *p = prefixes; p <= prefix; p++) bytes *= decimal ? 1000 : 1024;
     return bytes;
