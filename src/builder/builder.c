@@ -29,7 +29,9 @@ tsw_status tsw_builder_create(tsw_backend *backend, const tsw_builder_options *o
         tsw_builder_destroy(builder);
         return status;
     }
-    if (!builder->plan.allocator) builder->plan.allocator = &backend->allocator;
+    builder->plan_allocator =
+        builder->plan.allocator ? *builder->plan.allocator : backend->allocator;
+    builder->plan.allocator = &builder->plan_allocator;
     *out_builder = backend->builder = builder;
     return TSW_OK;
 }
@@ -120,6 +122,7 @@ static tsw_status read_value(tsw_builder *builder, tsw_operand *operand, const t
         return TSW_FAIL(error, TSW_ERR_MISMATCH, "%s bytes of data do not match the shape %s",
                         TSW_COUNT(value->data_bytes), tsw_spec_format_shape(&value->spec).text);
     operand->tensor.storage = (tsw_span){(void *)value->data, 0, value->data_bytes};
+    operand->tensor.read_only = true;
     operand->ready = builder->pool.memory->device == TSW_DEVICE_CPU &&
                      (uintptr_t)value->data % tsw_dtype_alignment(value->spec.dtype) == 0;
     return TSW_OK;

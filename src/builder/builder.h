@@ -40,6 +40,7 @@ struct tsw_builder {
     tsw_span arena;
     tsw_builder_options options;
     tsw_plan_options plan;
+    tsw_allocator plan_allocator;
 };
 
 static inline tsw_operand *tsw_backend_operand(const tsw_backend *backend, uint32_t operand) {

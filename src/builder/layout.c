@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "builder/transpose.h"
+#include "tensor/tensor.h"
 
 void tsw_layout_permute_shape(tsw_shape *shape, tsw_layout from, tsw_layout to) {
     if (shape->rank != 4 || from == to) return;
@@ -39,12 +40,10 @@ tsw_status tsw_layout_copy(const tsw_tensor *to, tsw_layout to_layout, const tsw
     if (bits % 8)
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "cannot permute a tensor of %s",
                         tsw_dtype_name(from->dtype));
-    tsw_span span = tsw_tensor_span(from);
-    if (span.bytes > to->storage.bytes || span.bytes > from->storage.bytes)
-        return TSW_FAIL(error, TSW_ERR_STATE, "cannot permute a tensor that has no storage");
-
+    TSW_TRY(tsw_tensor_check_storage(from, error));
+    TSW_TRY(tsw_tensor_check_storage(to, error));
     tsw_mapping source, target;
-    TSW_TRY(tsw_memory_map(from->memory, span, TSW_READ, &source, error));
+    TSW_TRY(tsw_memory_map(from->memory, tsw_tensor_span(from), TSW_READ, &source, error));
     tsw_status status = tsw_memory_map(to->memory, tsw_tensor_span(to), TSW_WRITE, &target, error);
     if (!status) {
         permute(target.data, &source, &from->shape, from_layout, bits / 8);

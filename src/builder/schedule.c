@@ -49,6 +49,8 @@ static tsw_status prepare_outputs(tsw_schedule *schedule, const tsw_step *step, 
     for (uint32_t i = step->input_count; i < step->count; i++) {
         tsw_operand *operand = operand_of(schedule, step->versions[i]);
         if (!operand) continue;
+        if (operand->tensor.read_only)
+            return tsw_operand_fail(operand, TSW_ERR_MISMATCH, "it is read-only", error);
         tsw_builder *builder = backend_of(schedule, step->versions[i])->builder;
         if (shifted) tsw_operand_leave_family(builder, operand);
         if (operand->ready || (operand->open && operand->kind != TSW_VALUE_EXTERNAL)) continue;

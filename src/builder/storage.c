@@ -78,6 +78,7 @@ tsw_status tsw_builder_bind(tsw_builder *builder, uint32_t operand, const tsw_te
     tensor->memory = user->memory;
     tensor->storage = user->storage;
     tensor->shape = user->shape;
+    tensor->read_only = user->read_only;
     found->ready = true;
     return TSW_OK;
 }

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
+#include "tensor/tensor.h"
 
 // DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED, which the 1.0 header lacks.
 enum { FLAG_PADDED = 1 << 2 };
@@ -34,6 +35,7 @@ tsw_status tsw_tensor_to_dlpack(tsw_tensor *tensor, const tsw_allocator *allocat
                                 DLManagedTensorVersioned **out_managed, tsw_error *error) {
     *out_managed = NULL;
     if (tsw_tensor_is_null(tensor)) return TSW_FAIL(error, TSW_ERR_STATE, "the tensor is empty");
+    TSW_TRY(tsw_tensor_check_storage(tensor, error));
     exported made = {
         .tensor = *tensor, .shape = tensor->shape, .allocator = tsw_allocator_keep(allocator)};
     // PyTorch has 4-bit floats only in pairs.

@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "tenstow/tensor.h"
+#include "tensor/tensor.h"
 
 enum { EDGE_ITEMS = 3 }; // Shown at each end of a long axis.
 
@@ -46,6 +46,7 @@ tsw_status tsw_tensor_format(const tsw_tensor *tensor, tsw_bytes *out, tsw_error
         tsw_bytes_puts(out, "empty tensor");
         return tsw_bytes_status(out, error);
     }
+    TSW_TRY(tsw_tensor_check_storage(tensor, error));
     tsw_mapping mapping;
     TSW_TRY(tsw_memory_map(tensor->memory, tsw_tensor_span(tensor), TSW_READ, &mapping, error));
     if (tensor->name) tsw_bytes_printf(out, "%s: ", tensor->name);

@@ -1,9 +1,14 @@
-#include "tenstow/tensor.h"
+#include "tensor/tensor.h"
 
 #include "base/error.h"
 #include "tensor/dtype.h"
 
 static const char *label(const char *name) { return name ? name : ""; }
+
+tsw_status tsw_tensor_check_storage(const tsw_tensor *tensor, tsw_error *error) {
+    if (tensor->storage.bytes || !tsw_tensor_bytes(tensor)) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_STATE, "\"%s\" has no storage", label(tensor->name));
+}
 
 tsw_status tsw_tensor_allocate(tsw_tensor *tensor, const char *name, tsw_dtype dtype,
                                tsw_shape shape, const tsw_memory *memory, tsw_error *error) {
@@ -58,6 +63,7 @@ tsw_status tsw_tensor_slice(const tsw_tensor *tensor, int64_t first, int64_t cou
         return TSW_FAIL(error, TSW_ERR_ARGUMENT,
                         "\"%s\" of shape %s has no %lld rows from row %lld", label(tensor->name),
                         tsw_shape_format(&tensor->shape).text, (long long)count, (long long)first);
+    TSW_TRY(tsw_tensor_check_storage(tensor, error));
     uint64_t begin, end;
     if (!rows_bytes(tensor, first, &begin) ||
         (!rows_bytes(tensor, first + count, &end) && first + count < rows))
@@ -99,6 +105,8 @@ tsw_status tsw_tensor_copy(const tsw_tensor *to, const tsw_tensor *from, tsw_err
     if (to->read_only)
         return TSW_FAIL(error, TSW_ERR_MISMATCH, "\"%s\" is read-only", label(to->name));
     if (tsw_tensor_is_null(from)) return TSW_OK;
+    TSW_TRY(tsw_tensor_check_storage(from, error));
+    TSW_TRY(tsw_tensor_check_storage(to, error));
     return tsw_memory_copy(to->memory, to->storage, from->memory, tsw_tensor_span(from), error);
 }
 
@@ -147,7 +155,7 @@ void *tsw_tensor_data(const tsw_tensor *tensor, tsw_dtype dtype, tsw_error *erro
     else if ((uintptr_t)data % tsw_dtype_alignment(dtype))
         tsw_error_set(error, TSW_ERR_MISMATCH, "\"%s\" is not aligned for %s", name,
                       tsw_dtype_name(dtype));
-    else
+    else if (!tsw_tensor_check_storage(tensor, error))
         return data;
     return NULL;
 }

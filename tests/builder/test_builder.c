@@ -192,6 +192,39 @@ TEST(a_capacity_is_enforced) {
     workbench_close(&bench);
 }
 
+TEST(a_tensor_without_storage_is_never_touched) {
+    tsw_error error;
+    workbench bench = workbench_open(NULL, NULL);
+    claim(&bench, 0, value_of("early", TSW_VALUE_ACTIVATION, TSW_U8, TSW_SHAPE(4)));
+    const tsw_tensor *early = tsw_builder_find(bench.builder, 0);
+    const char *words = "\"early\" has no storage";
+    uint8_t bytes[4] = {0};
+    tsw_tensor other;
+    tsw_bytes text = {0};
+    assert_ok(tsw_tensor_wrap(&other, "other", TSW_U8, TSW_SHAPE(4), bytes, &error));
+    assert_fails(tsw_tensor_copy(&other, early, &error), TSW_ERR_STATE, words);
+    assert_fails(tsw_tensor_copy(early, &other, &error), TSW_ERR_STATE, words);
+    assert_fails(tsw_tensor_slice(early, 1, 2, &other, &error), TSW_ERR_STATE, words);
+    assert_fails(tsw_tensor_format(early, &text, &error), TSW_ERR_STATE, words);
+    assert_null(tsw_tensor_data(early, TSW_U8, NULL));
+    assert_ok(tsw_builder_allocate(bench.builder, &error));
+    assert_ok(tsw_tensor_copy(early, &other, &error));
+    workbench_close(&bench);
+}
+
+TEST(the_planners_allocator_is_copied) {
+    tsw_error error;
+    counter given = {0}, later = {0};
+    tsw_allocator allocator = counter_allocator(&given);
+    tsw_plan_options plan = {.allocator = &allocator};
+    workbench bench = workbench_open(NULL, &(tsw_builder_options){.plan = &plan});
+    allocator.context = &later;
+    claim(&bench, 0, bytes_value(64));
+    assert_ok(tsw_builder_allocate(bench.builder, &error));
+    assert_true(given.calls > 0 && later.calls == 0);
+    workbench_close(&bench);
+}
+
 static tsw_status build_and_run(const tsw_allocator *allocator, void *context) {
     tsw_error error;
     const tsw_registry *registry = context;
@@ -244,6 +277,8 @@ int main(void) {
         cmocka_unit_test(constants_are_copied_when_they_cannot_be_used_in_place),
         cmocka_unit_test(reshapes_and_concatenations_share_storage),
         cmocka_unit_test(a_capacity_is_enforced),
+        cmocka_unit_test(a_tensor_without_storage_is_never_touched),
+        cmocka_unit_test(the_planners_allocator_is_copied),
         cmocka_unit_test(survives_each_allocation_failing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

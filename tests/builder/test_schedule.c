@@ -161,6 +161,33 @@ TEST(a_run_names_what_is_missing) {
     tsw_schedule_destroy(schedule);
 }
 
+TEST(nothing_read_only_is_written) {
+    tsw_error error;
+    chain c;
+    make_chain(&c, TSW_OP_OTHER);
+    c.values[OUTPUT].kind = TSW_VALUE_EXTERNAL;
+    tsw_schedule *schedule;
+    assert_ok(tsw_schedule_create(&c.graph, NULL, &schedule, &error));
+    uint8_t bytes[128];
+    tsw_tensor user;
+    assert_ok(tsw_tensor_wrap(&user, "user", TSW_U8, TSW_SHAPE(1, 8, 8, 2), bytes, &error));
+    user.read_only = true;
+    assert_ok(tsw_builder_bind(tsw_schedule_builder(schedule, 0), OUTPUT, &user, &error));
+    assert_fails(tsw_schedule_run(schedule, do_nothing, NULL, &error), TSW_ERR_MISMATCH,
+                 "operation 2: operand 4 (\"v\"): it is read-only");
+    user.read_only = false;
+    assert_ok(tsw_builder_bind(tsw_schedule_builder(schedule, 0), OUTPUT, &user, &error));
+    assert_ok(tsw_schedule_run(schedule, do_nothing, NULL, &error));
+    tsw_schedule_destroy(schedule);
+
+    c.ops[2].outputs = IDS(OUTPUT, BIAS);
+    c.values[OUTPUT].kind = TSW_VALUE_ACTIVATION;
+    assert_ok(tsw_schedule_create(&c.graph, NULL, &schedule, &error));
+    assert_fails(tsw_schedule_run(schedule, do_nothing, NULL, &error), TSW_ERR_MISMATCH,
+                 "(\"bias\"): it is read-only");
+    tsw_schedule_destroy(schedule);
+}
+
 TEST(refuses_bad_graphs) {
     tsw_error error;
     chain c;
@@ -254,6 +281,7 @@ int main(void) {
         cmocka_unit_test(copies_only_what_cannot_migrate),
         cmocka_unit_test(copies_into_and_out_of_a_view),
         cmocka_unit_test(a_run_names_what_is_missing),
+        cmocka_unit_test(nothing_read_only_is_written),
         cmocka_unit_test(refuses_bad_graphs),
         cmocka_unit_test(a_part_survives_its_neighbours_trading_sizes),
         cmocka_unit_test(survives_each_allocation_failing),

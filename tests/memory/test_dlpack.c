@@ -102,6 +102,13 @@ TEST(a_read_only_tensor_stays_so) {
     managed->deleter(managed);
 }
 
+TEST(a_tensor_without_storage_is_not_exported) {
+    tsw_tensor tensor = {"early", tsw_memory_cpu(), .shape = TSW_SHAPE(4), .dtype = TSW_U8};
+    DLManagedTensorVersioned *managed;
+    assert_fails(tsw_tensor_to_dlpack(&tensor, NULL, &managed, &error), TSW_ERR_STATE,
+                 "no storage");
+}
+
 TEST(pinned_memory_crosses_as_host_memory) {
     tsw_memory pinned = *tsw_memory_cpu();
     pinned.device = TSW_DEVICE_CUDA_PINNED;
@@ -152,6 +159,7 @@ int main(void) {
         cmocka_unit_test(an_owner_moves_out_and_its_deleter_frees_it),
         cmocka_unit_test(only_dense_tensors_come_in),
         cmocka_unit_test(a_read_only_tensor_stays_so),
+        cmocka_unit_test(a_tensor_without_storage_is_not_exported),
         cmocka_unit_test(pinned_memory_crosses_as_host_memory),
         cmocka_unit_test(four_bit_floats_cross_in_pairs),
     };
