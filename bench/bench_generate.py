@@ -1,9 +1,9 @@
-"""A real decoder and a real streaming model, through the C interface and on plain ONNX Runtime.
+"""Real decoders, many sequences and a streaming model, each beside its peer.
 
-bench_generate.py [optimum] [genai] [silero]
+bench_generate.py [PART]..., with the parts that main lists.
 
-The processes take turns, a few tokens each, so that a busy machine slows them alike. "Tuned" is
-ONNX Runtime with its memory pattern off.
+For one sequence the peer is a plain loop on ONNX Runtime, in C. The processes take turns, a few
+tokens each, so that a busy machine slows them alike. "Tuned" has the memory pattern off.
 """
 
 import os
@@ -12,11 +12,14 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+import many_sequences
 import models
+import real_text
 from support.decoders import session
 from support.paths import BUILD, CACHE
 from support.state_tool import StateTool
@@ -119,12 +122,22 @@ def compare_streams(folder: Path) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for part in sys.argv[1:] or ["optimum", "genai", "silero"]:
-            if part == "silero":
-                compare_streams(Path(folder))
-            else:
-                compare_decoders(part, Path(folder))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        parts: dict[str, Callable[[], None]] = {
+            "optimum": lambda: compare_decoders("optimum", folder),
+            "genai": lambda: compare_decoders("genai", folder),
+            "batches": lambda: many_sequences.batches("fp32"),
+            "batches-int4": lambda: many_sequences.batches("int4"),
+            "prefix-time": many_sequences.prefix_time,
+            "prefix-memory": many_sequences.prefix_memory,
+            "come-and-go": many_sequences.come_and_go,
+            "builder": many_sequences.builder,
+            "texts": lambda: real_text.texts(folder),
+            "silero": lambda: compare_streams(folder),
+        }
+        for part in sys.argv[1:] or parts:
+            parts[part]()
 
 
 if __name__ == "__main__":

@@ -25,7 +25,8 @@ SIZES = {
 WINDOW = {"sliding_window": 48}
 FAMILIES = {
     "llama": ("Llama", {}),
-    "mistral": ("Mistral", WINDOW),
+    "mistral": ("Mistral", {"sliding_window": None}),
+    "mistral-window": ("Mistral", {"layer_types": ["sliding_attention"] * 4, **WINDOW}),
     "qwen2": ("Qwen2", {}),
     "qwen3": ("Qwen3", {"head_dim": 48}),
     "gemma": ("Gemma", {"head_dim": 48}),

@@ -34,7 +34,7 @@ def read_audio(path: Path) -> Samples:
 
 
 def mel_filters(count: int) -> Samples:
-    """Triangles of equal area on Slaney's scale, which is linear up to 1 kHz and then logarithmic."""
+    """Triangles of equal area on Slaney's scale, linear up to 1 kHz and then logarithmic."""
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(RATE / 2000) / step, count + 2)
     edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
