@@ -29,7 +29,10 @@ class Tenstow:
         firsts: dict[int, float] = {}
         start = now()
         tokens = self.generator.generate_many(
-            prompts, count, ignore_eos=True, on_token=lambda index, _: firsts.setdefault(index, now())
+            prompts,
+            count,
+            ignore_eos=True,
+            on_token=lambda index, _: firsts.setdefault(index, now()),
         )
         end, first = now(), max(firsts.values())
         return answer(tokens, first - start, end - first, **self.generator.stats._asdict())
@@ -60,14 +63,16 @@ class Tenstow:
 
 class Genai:
     def __init__(self, folder: str, threads: int) -> None:
-        import onnxruntime_genai  # type: ignore[import-not-found]
+        import onnxruntime_genai
 
         self.genai = onnxruntime_genai
         config = self.genai.Config(folder)
         options = {"session_options": {"intra_op_num_threads": threads}}
         config.overlay(json.dumps({"model": {"decoder": options}}))
         self.model = self.genai.Model(config)
-        self.pad = json.loads(Path(folder, "genai_config.json").read_text())["model"]["pad_token_id"]
+        self.pad = json.loads(Path(folder, "genai_config.json").read_text())["model"][
+            "pad_token_id"
+        ]
 
     def start(self, length: int, **search: int) -> Any:
         """Its cache is no longer than it must be, and no stop id ends it."""

@@ -63,13 +63,19 @@ class Engine:
 
 
 @contextmanager
-def engine(name: str, folder: Path, threads: int = 1, library: Path | None = None) -> Iterator[Engine]:
+def engine(
+    name: str, folder: Path, threads: int = 1, library: Path | None = None
+) -> Iterator[Engine]:
     python = sys.executable if name == "tenstow" else models.export_python("genai")
     variables = {"ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": str(BUILD / "python")}
     variables |= {"TENSTOW_ONNXRUNTIME": str(library)} if library else {}
     command = [python, ROOT / "bench/generating_process.py", name, folder, str(threads)]
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | variables
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | variables,
     ) as process:
         yield Engine(process)
 
@@ -114,7 +120,9 @@ def batches(variant: str) -> None:
         rate = len(prompts) * (count - 1) / reply["later_seconds"]
         gain = replies[ALONE]["later_seconds"] / reply["later_seconds"]
         same = same_as(reply, replies[name, "one_by_one" if name == "tenstow" else "in_turns"])
-        print(f"  {name:8}{mode:11}{rate:6.1f} tokens/s {gain:5.2f}x, {same} of 8 as it gives alone")
+        print(
+            f"  {name:8}{mode:11}{rate:6.1f} tokens/s {gain:5.2f}x, {same} of 8 as it gives alone"
+        )
     print(f"  the two engines agree on {agree(replies[ALONE], replies[ENTRANTS[2]])} of 8")
 
 

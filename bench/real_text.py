@@ -1,4 +1,4 @@
-"""The part of bench_generate.py that goes from text or speech to text, with optimum as the judge."""
+"""The part of bench_generate.py that makes real text, with optimum as the judge."""
 
 import json
 import os
@@ -82,7 +82,8 @@ def compare(export: Path, repository: str, sources: list[Any], scratch: Path) ->
                 result = json.loads(output_of(*command, "--input", f"input_ids={path}"))
                 texts.append(tokenizer.decode(result["tokens"], skip_special_tokens=True).strip())
         same = sum(ours == theirs for ours, theirs in zip(texts, expected, strict=True))
-        print(f"  {name}: {same} of {len(texts)} the same, state {result['state_bytes'] / MIB:.2f} MiB")
+        state = result["state_bytes"] / MIB
+        print(f"  {name}: {same} of {len(texts)} the same, state {state:.2f} MiB")
 
 
 def texts(scratch: Path) -> None:

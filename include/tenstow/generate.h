@@ -107,8 +107,8 @@ TSW_API tsw_status tsw_generator_create(tsw_model *model, const tsw_runner_optio
                                         tsw_generator **out_generator, tsw_error *error);
 TSW_API void tsw_generator_destroy(tsw_generator *generator); // Accepts NULL.
 
-// Borrowed: to reach the state, to cancel from another thread, or to set inputs such as an
-// encoder's output. The generator sets the ids, and where the model takes them "attention_mask",
+// Borrowed: to reach the state, to cancel the decoder from another thread, or to set inputs for
+// every sequence. The generator sets the ids, and where the model takes them "attention_mask",
 // "position_ids", "cache_position", "use_cache_branch" and "num_logits_to_keep".
 TSW_API tsw_runner *tsw_generator_runner(tsw_generator *generator);
 

@@ -86,6 +86,9 @@ struct tsw_loader {
     const tsw_loader_ops *ops;
     uint32_t alignment;   // A power of two up to 4096. Zero means 64.
     const char *identity; // With `optimize`: its version, and whatever else changes that result.
+    // With more threads than heads to attend with, it divides a long row among them. That rounds
+    // otherwise than a batch does, so a generator's sequences then take turns.
+    bool divides_attention;
 };
 
 TSW_END_DECLS

@@ -67,7 +67,8 @@ TSW_API tsw_status tsw_model_read_graph(const tsw_model *model, tsw_onnx **out_o
                                         tsw_error *error);
 
 // Fills the cache ahead of time, for later opens with the same settings. A decoder is prepared with
-// and without `last_logits`, unless that is set. It is an error if the cache cannot be written.
+// and without `last_logits`, unless that is set. A folder is prepared for a generator. It is
+// an error if the cache cannot be written.
 // Appends to `out_entries`, which may be NULL, each entry's path and a NUL. A model with less than
 // 1 MiB of weights needs none.
 TSW_API tsw_status tsw_model_prepare(const char *path, const tsw_model_options *options,

@@ -86,16 +86,23 @@ static void object(tsw_generator *g, const char *why) {
     (void)snprintf(g->batching.objection.text, sizeof g->batching.objection.text, "%s", why);
 }
 
+static const char *object_to_kernel(const tsw_model *model, const tsw_ir *ir, uint32_t node) {
+    if (tsw_ir_is(ir, node, OP_ms_MatMulNBits) || tsw_ir_is(ir, node, OP_ms_MatMulBnb4))
+        return "rounds one row otherwise than several";
+    if (tsw_ir_is(ir, node, OP_ms_GroupQueryAttention) && model->loaded &&
+        model->loaded->loader->divides_attention &&
+        model->threads > tsw_ir_attribute_int(ir, node, "num_heads", 0))
+        return "rounds one row otherwise than several when there are more threads than heads";
+    return NULL;
+}
+
 tsw_status tsw_generator_judge_rows(tsw_generator *g, const tsw_ir *ir, tsw_error *error) {
     const char *why = object_to_inputs(g);
     object(g, why ? why : "");
+    for (uint32_t node = 0; !why && node < ir->nodes.count; node++)
+        if ((why = object_to_kernel(g->model, ir, node)))
+            g->batching.objection = tsw_objection_to(ir, node, why);
     if (why) return TSW_OK;
-    for (uint32_t node = 0; node < ir->nodes.count; node++) {
-        if (!tsw_ir_is(ir, node, OP_ms_MatMulNBits) && !tsw_ir_is(ir, node, OP_ms_MatMulBnb4))
-            continue;
-        g->batching.objection = tsw_objection_to(ir, node, "rounds one row otherwise than several");
-        return TSW_OK;
-    }
     uint32_t leak = find_padding_leak(ir, tsw_ir_find_value(ir, tsw_role_name(TSW_ROLE_MASK)));
     if (leak == TSW_NO_ID) return prove_rows(g, ir, error);
     g->batching.objection = tsw_objection_to(ir, leak, "would see the other rows' lengths");

@@ -88,8 +88,8 @@ static tsw_status take_input(tsw_sequence *s, const tsw_tensor *tensor, tsw_erro
         return tsw_runner_set_input(g->encoder ? g->encoder : g->decoder.runner, tensor->name, NULL,
                                     error);
     if (!tsw_tensor_data(tensor, port->dtype, error)) return TSW_ERR_MISMATCH;
-    return s->scheduler ? put_owned(g, inputs, port->name, tensor, error)
-                        : put(g, inputs, port->name, tsw_tensor_borrow(tensor), error);
+    return s->copies_inputs ? put_owned(g, inputs, port->name, tensor, error)
+                            : put(g, inputs, port->name, tsw_tensor_borrow(tensor), error);
 }
 
 // A row of ids for the encoder, or with NULL of ones.

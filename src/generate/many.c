@@ -83,8 +83,10 @@ tsw_status tsw_generate_many(tsw_generator *generator, tsw_prompt *prompts, size
     many_call call = {.prompts = prompts, .count = count, .first_failed = count, .error = error};
     tsw_scheduler_options shared = {.max_running = given.max_running,
                                     .budget_bytes = given.budget_bytes};
+    // Sequences with inputs of their own share nothing, and would only hold more at once.
+    if (!shared.max_running && !tsw_generator_is_self_contained(generator)) shared.max_running = 1;
     TSW_TRY(tsw_scheduler_create(generator, &shared, &call.scheduler, error));
-    call.scheduler->prompts_first = true;
+    call.scheduler->is_one_call = true;
     call.sequences = TSW_NEW(&generator->allocator, tsw_sequence *, count);
     tsw_status status = call.sequences ? TSW_OK : tsw_no_memory(error);
     for (size_t i = 0; i < count && !status; i++) status = add(&call, i, given);

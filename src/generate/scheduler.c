@@ -87,6 +87,7 @@ static tsw_status create_sequence(tsw_scheduler *self, tsw_sequence **out, tsw_e
         !(*out = tsw_sequence_create(g)))
         return tsw_no_memory(error);
     (*out)->scheduler = self;
+    (*out)->copies_inputs = !self->is_one_call;
     (*out)->stats = &self->stats;
     return TSW_OK;
 }
@@ -174,7 +175,7 @@ static tsw_status step(tsw_scheduler *self, tsw_error *error) {
         TSW_TRY(tsw_scheduler_settle(s, tsw_sequence_advance(s, &s->error), error));
         fed_prompt = true;
     }
-    return fed_prompt && self->prompts_first ? TSW_OK : tsw_scheduler_decode(self, error);
+    return fed_prompt && self->is_one_call ? TSW_OK : tsw_scheduler_decode(self, error);
 }
 
 tsw_status tsw_scheduler_step(tsw_scheduler *scheduler, tsw_error *error) {

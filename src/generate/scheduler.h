@@ -9,8 +9,9 @@ struct tsw_scheduler {
     tsw_generator *generator;
     uint64_t budget_bytes;
     uint32_t max_running;
-    // Nothing decodes while a prompt is being fed. That fills the batches, and makes tokens wait.
-    bool prompts_first;
+    // It serves tsw_generate_many, where nobody waits for single tokens. So nothing decodes while a
+    // prompt is being fed, which fills the batches. And inputs last, so they are not copied.
+    bool is_one_call;
     TSW_ARRAY(tsw_sequence *) sequences; // In the order in which their turns began.
     tsw_batch batch;
     uint64_t prefix_bytes;

@@ -39,7 +39,8 @@ struct tsw_sequence {
     tsw_generate_options options;    // Without its arrays.
     tsw_token_ids stops;
     tsw_inputs sources, inputs; // For the encoder until it has run, and for the decoder.
-    tsw_tensor first_logits;    // From the starter, until a token is picked.
+    bool copies_inputs;
+    tsw_tensor first_logits; // From the starter, until a token is picked.
 
     size_t chunk;
     tsw_footprint footprint; // With a budget.

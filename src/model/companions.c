@@ -15,7 +15,7 @@ typedef struct model_files {
     char decoder[PATH_MAX], encoder[PATH_MAX], starter[PATH_MAX];
 } model_files;
 
-static bool is_folder(const char *path) {
+bool tsw_is_folder(const char *path) {
     struct stat about;
     return !stat(path, &about) && S_ISDIR(about.st_mode);
 }
@@ -97,7 +97,7 @@ tsw_status tsw_model_open_decoder(const char *path, const tsw_model_options *opt
     TSW_TRY(TSW_OPTIONS_READ(&given, last_logits, options, error));
     given.struct_size = sizeof given;
     given.keep_state = given.last_logits = true;
-    if (!is_folder(path)) return tsw_model_open(path, &given, out_model, error);
+    if (!tsw_is_folder(path)) return tsw_model_open(path, &given, out_model, error);
 
     tsw_companions found = {0};
     model_files files;
@@ -108,6 +108,20 @@ tsw_status tsw_model_open_decoder(const char *path, const tsw_model_options *opt
         tsw_companions_release(&found, given.allocator);
     else
         (*out_model)->companions = found;
+    return status;
+}
+
+tsw_status tsw_companions_prepare(const char *folder, tsw_model_options options,
+                                  tsw_bytes *out_entries, tsw_error *error) {
+    tsw_configuration configuration = {0};
+    model_files files;
+    tsw_status status = read_configuration(folder, options.allocator, &configuration, error);
+    if (!status) status = find_models(folder, configuration.decoder_file, &files, error);
+    tsw_configuration_release(&configuration, options.allocator);
+    options.last_logits = true;
+    const char *paths[] = {files.decoder, files.starter, files.encoder};
+    for (size_t i = 0; i < TSW_LENGTH(paths) && !status; i++, options.state = NULL)
+        if (*paths[i]) status = tsw_model_prepare(paths[i], &options, out_entries, error);
     return status;
 }
 

@@ -12,6 +12,10 @@ typedef struct tsw_companions {
     tsw_configuration configuration;
 } tsw_companions;
 
+bool tsw_is_folder(const char *path);
+// As tsw_model_prepare, for each of the files that tsw_model_open_decoder would open.
+tsw_status tsw_companions_prepare(const char *folder, tsw_model_options options,
+                                  tsw_bytes *out_entries, tsw_error *error);
 void tsw_companions_release(tsw_companions *companions, const tsw_allocator *allocator);
 
 #endif

@@ -39,6 +39,12 @@ static bool is_named(const tsw_ir *ir, uint32_t value, tsw_role role) {
     return !strcmp(ir->values.items[value].spec.name, tsw_role_name(role));
 }
 
+static bool is_mask(const tsw_ir *ir, uint32_t value) {
+    while (tsw_ir_is(ir, tsw_ir_producer(ir, value), OP_Cast))
+        value = tsw_ir_input(ir, tsw_ir_producer(ir, value), 0);
+    return value != TSW_NO_ID && is_named(ir, value, TSW_ROLE_MASK);
+}
+
 static bool is_number(const tsw_ir *ir, uint32_t value, int64_t *out_number) {
     return tsw_ir_constant_ints(ir, value, out_number, 1) == 1 && *out_number >= INT32_MIN &&
            *out_number <= INT32_MAX;
@@ -62,10 +68,9 @@ static bool holds_positions(const tsw_ir *ir, uint32_t value, int64_t *out_offse
         value = tsw_ir_input(ir, node, 0);
         if (code == OP_CumSum) {
             ++*out_offset;
-            while (tsw_ir_is(ir, tsw_ir_producer(ir, value), OP_Cast))
-                value = tsw_ir_input(ir, tsw_ir_producer(ir, value), 0);
-            return value != TSW_NO_ID && is_named(ir, value, TSW_ROLE_MASK);
+            return is_mask(ir, value);
         }
+        if (code == OP_Mul && is_mask(ir, second)) continue;
         if ((code == OP_Add || code == OP_Sub) && is_number(ir, second, &number))
             *out_offset += code == OP_Add ? number : -number;
         else if (!tsw_ir_has(ir, node, TRAIT_VIEW) && code != OP_Cast && code != OP_Expand &&

@@ -56,7 +56,12 @@ static tsw_status load(tsw_model *self, tsw_model_source *source, const tsw_mode
         .copy_weights = options->copy_weights,
         .may_tile = !self->pairs.count && tsw_tiler_may_tile(options),
         .must_share = must_share};
-    TSW_TRY(tsw_loaded_create(source, &how, &self->loaded, error));
+    tsw_status status = tsw_loaded_create(source, &how, &self->loaded, error);
+    for (uint32_t i = 0; status == TSW_ERR_ENGINE && i < self->pairs.count; i++)
+        if (self->pairs.pairs[i].window)
+            return TSW_FAIL_IN(error, status,
+                               "its sliding_window_cache needs ONNX Runtime 1.29 or later");
+    TSW_TRY(status);
     // State is written over its own past, which is safe only in the order of the whole graph.
     if (self->pairs.count || options->loader) return TSW_OK;
     return tsw_tiler_create(self->loaded, options, &self->tiler, error);
@@ -133,6 +138,7 @@ tsw_status tsw_model_prepare(const char *path, const tsw_model_options *options,
     TSW_TRY(TSW_OPTIONS_READ(&given, last_logits, options, error));
     given.struct_size = sizeof given;
     given.keep_state = true;
+    if (tsw_is_folder(path)) return tsw_companions_prepare(path, given, out_entries, error);
     TSW_TRY(prepare(path, &given, out_entries, &is_decoder, error));
     if (given.last_logits || !is_decoder) return TSW_OK;
     given.last_logits = true;

@@ -156,9 +156,17 @@ def test_the_encoders_cache_is_held_once(tenstow, command, tmp_path, layout):
     assert "the encoder needs" in tenstow(*arguments, "--budget", 1000, status=1).stderr
     tenstow(*arguments, "--budget", needed - 1, status=1)
     three = command(path, input_features=[FEATURES[0]] * 3)
-    many = tenstow.json(*three, "--budget", needed + CROSS_BYTES // 4)
+    many = tenstow.json(*three, "--max-running", 3, "--budget", needed + CROSS_BYTES // 4)
     assert [sequence["tokens"] for sequence in many["sequences"]] == [result["tokens"]] * 3
     assert many["state_bytes"] < 2 * CROSS_BYTES
+
+
+def test_a_folder_is_prepared_for_generation(tenstow, command, tmp_path, cache):
+    path = save_pair(tmp_path / "t5", True, LAYOUTS["two files"], decoder_start_token_id=0)
+    entries = tenstow.json("prepare", path)["entries"]
+    held = sorted(cache.iterdir())
+    assert tenstow.json(*command(path, input_ids=[PROMPT]))["weights"]["entry"] == entries[0]
+    assert (len(entries), sorted(cache.iterdir())) == (2, held)  # The encoder is too small.
 
 
 def test_half_a_model_says_what_to_use(tenstow, command, tmp_path):

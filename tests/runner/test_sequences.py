@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 import pytest
 
-from support.decoders import VOCABULARY, PlainLoop, decoder
-from support.exports import CACHED_HEADS, HEAD, declare_head, llama
+from support.decoders import VOCABULARY, Builder, PlainLoop, decoder
+from support.exports import CACHED_HEADS, HEAD, HEADS, declare_head, llama
 from support.newer_runtime import newer_runtime
 from support.paths import BUILD
 from support.shell import run
@@ -147,13 +147,22 @@ def test_the_context_length_stops_it_with_its_tokens(tenstow, arguments):
     )
 
 
-@pytest.mark.parametrize("style", ["concat", "stateless"])
-def test_a_table_of_positions_sets_the_context_length(tenstow, arguments, style):
-    model = decoder(style)
-    table = RANDOM.normal(size=(45, 32)).astype(np.float32)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+@pytest.mark.parametrize(
+    ("style", "counted"), [("concat", False), ("stateless", False), ("concat", True)]
+)
+def test_a_table_of_positions_sets_the_context_length(tenstow, arguments, style, counted):
+    """GPT-2 looks up `position_ids`. OPT counts the mask's ones, and adds 2."""
+    model, b, positions = decoder(style), Builder(prefix="table"), "position_ids"
+    if counted:
+        mask = b.Cast("attention_mask", to=7)
+        every = b.Sub(b.Mul(b.CumSum(mask, 1), mask), 1)
+        positions = b.Add(b.Slice(every, b.Neg(b.Shape("input_ids", start=1)), [99], [1]), 2)
     signal = next(node for node in model.graph.node if node.op_type == "Sin")
-    signal.op_type, signal.input[:] = "Gather", ["table", "position_ids"]
+    table = b.value(RANDOM.normal(size=(45 + 2 * counted, 32)))
+    signal.op_type, signal.input[:] = "Gather", [table, positions]
+    model.graph.initializer.extend(b.constants)
+    for node in reversed(b.nodes):
+        model.graph.node.insert(0, node)
     result = tenstow.json(*arguments(model, PROMPTS[4:]))
     assert ([result["tokens"]], result["finish"]) == (plainly(model, PROMPTS[4:], 6), "context")
 
@@ -211,6 +220,16 @@ def test_neighbours_change_no_bit_of_the_logits(tmp_path, model, batches):
 
 def test_nor_do_they_with_windows_on_a_newer_engine(tmp_path, newer):
     assert traffic(tmp_path, llama(windows=(20,)), 2, 80, 0)["failures"] == 0
+
+
+def test_a_newer_engine_batches_only_with_a_head_for_each_thread(tenstow, arguments, newer):
+    command = arguments(llama(), PROMPTS[:2])[:-1]
+    assert tenstow.json(*command, HEADS)["batch_rows"] == 2
+    assert "more threads than heads" in tenstow.json(*command, HEADS + 1)["why_turns"]
+
+
+def test_an_older_engine_is_named_as_the_cause(tenstow, arguments):
+    assert "needs ONNX Runtime 1.29" in tenstow.refuses(*arguments(llama(windows=(20,)), [[1]]))
 
 
 def test_traffic_keeps_its_budget(tmp_path):

@@ -96,7 +96,8 @@ tsw_status tsw_ort_library_load(tsw_ort_library *library, const char *path, tsw_
     library->version = instance.base->GetVersionString();
     char *rest;
     long major = strtol(library->version, &rest, 10);
-    bool recent = major > 1 || (*rest == '.' && strtol(rest + 1, NULL, 10) >= TSW_ORT_API_VERSION);
+    library->release = major > 1 ? INT32_MAX : *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;
+    bool recent = library->release >= TSW_ORT_API_VERSION;
     library->api = recent ? instance.base->GetApi(TSW_ORT_API_VERSION) : NULL;
     if (!library->api)
         return TSW_FAIL(error, TSW_ERR_UNAVAILABLE,

@@ -10,6 +10,7 @@
 typedef struct tsw_ort_library {
     const OrtApi *api;
     const char *version;
+    long release; // The N of 1.N, or more for a later major version.
     // Throws std::bad_alloc. ONNX Runtime's allocators fail that way: it never looks for NULL.
     void (*throw_bad_alloc)(void);
     bool is_the_hosts; // The program that we are in uses this instance too.

@@ -81,6 +81,7 @@ static tsw_status start(ort_loader *self, const char *library, tsw_error *error)
     tsw_bytes_printf(&self->identity, "ONNX Runtime %s, %s", self->library.version,
                      api->GetBuildInfoString());
     self->loader.identity = self->identity.data;
+    self->loader.divides_attention = self->library.release >= 28; // Its "flash decoding".
     return tsw_bytes_status(&self->identity, error);
 }
 
