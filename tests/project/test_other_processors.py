@@ -62,7 +62,7 @@ def test_the_core_does_not_grow(cortex_m4):
         0
         < section_bytes(cortex_m4["OFF"], "text")
         < section_bytes(cortex_m4["ON"], "text")
-        <= 81 * KIB
+        <= 80.25 * KIB
     )
 
 
