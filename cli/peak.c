@@ -21,6 +21,10 @@ void cli_rows_arena(const char *label, uint64_t arena_bytes, uint64_t bound_byte
                 100 * (double)(arena_bytes - bound_bytes) / (double)bound_bytes);
 }
 
+static const char *maker_of(const tsw_table *table, uint32_t buffer) {
+    return tsw_table_step_name(table, table->problem.buffers[buffer].lower);
+}
+
 void cli_rows_peak(const tsw_table *table, int64_t step) {
     tsw_holder largest[LISTED_FOR_PEOPLE];
     uint32_t alive = tsw_table_alive(table, step, largest, LISTED_FOR_PEOPLE);
@@ -33,9 +37,10 @@ void cli_rows_peak(const tsw_table *table, int64_t step) {
         const char *shape = table->shapes ? table->shapes[index] : NULL;
         bool inside = table->problem.buffers[index].placement == TSW_PLACE_INSIDE;
         tsw_label spare;
-        cli_row("", "%10s  %.120s%s%s%s", tsw_size_label(largest[i].bytes).text,
+        const char *maker = maker_of(table, index);
+        cli_row("", "%10s  %.120s%s%s%s%.40s%s", tsw_size_label(largest[i].bytes).text,
                 tsw_table_name(table, index, &spare), shape ? "  " : "", shape ? shape : "",
-                inside ? "  (inside another)" : "");
+                maker ? "  from " : "", maker ? maker : "", inside ? "  (inside another)" : "");
     }
     if (alive > LISTED_FOR_PEOPLE)
         cli_row("", "%10s  and %s more", "", tsw_count_label(alive - LISTED_FOR_PEOPLE).text);
@@ -48,8 +53,12 @@ json_t *cli_json_peak(const tsw_table *table, uint64_t bound_bytes, int64_t step
     for (uint32_t i = 0; i < alive && i < LISTED_IN_JSON; i++) {
         tsw_label spare;
         const char *name = tsw_table_name(table, largest[i].buffer, &spare);
-        json_array_append_new(list, json_pack("{so sI}", "id", cli_json_text(name), "bytes",
-                                              (json_int_t)largest[i].bytes));
+        const char *shape = table->shapes ? table->shapes[largest[i].buffer] : NULL;
+        const char *maker = maker_of(table, largest[i].buffer);
+        json_array_append_new(list, json_pack("{so sI so* so*}", "id", cli_json_text(name), "bytes",
+                                              (json_int_t)largest[i].bytes, "shape",
+                                              shape ? cli_json_text(shape) : NULL, "operator",
+                                              maker ? cli_json_text(maker) : NULL));
     }
     const char *op = tsw_table_step_name(table, step);
     return json_pack("{sI sI sI so* sI so}", "buffers", (json_int_t)table->problem.buffer_count,

@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,6 +29,7 @@ static cli_arguments parse(int argc, char **argv, plan_request *r) {
         {"ignore-offsets", CLI_FLAG, &r->workload.ignore_offsets, NULL,
          "plan afresh; otherwise a table's offsets pin its buffers"},
         {"dim", CLI_LIST, &r->dims, "NAME=N", "ONNX: the extent of a named dimension"},
+        {"no-tiling", CLI_FLAG, &r->workload.no_tiling, NULL, "ONNX: plan the whole graph"},
         {"target", CLI_TEXT, &r->workload.target, "CHIP",
          "TFLite: cortex-m4, cortex-m7, cortex-m55 or esp32-s3"},
         {"kernels", CLI_TEXT, &r->workload.kernels, "NAME",
@@ -81,6 +83,15 @@ static int print_json(const tsw_workload *workload, const tsw_workload_result *r
                   "hints_kept", table->hints ? json_boolean(result->hints_kept) : NULL);
     json_object_update_new(object,
                            cli_json_peak(table, result->lower_bound_bytes, result->peak_step));
+    const tsw_workload_tiling *tiling = tsw_workload_get_tiling(workload);
+    if (tiling)
+        json_object_update_new(
+            object,
+            json_pack("{sI sI so? so?}", "tiled_regions", (json_int_t)tiling->regions,
+                      "arena_bytes_before", (json_int_t)tiling->whole_bytes, "untiled_tensor",
+                      tiling->peak_tensor ? cli_json_text(tiling->peak_tensor) : NULL,
+                      "untiled_operator",
+                      tiling->peak_operator ? cli_json_text(tiling->peak_operator) : NULL));
     const tsw_micro_needs *needs = tsw_workload_micro_needs(workload);
     if (needs)
         json_object_update_new(object,
@@ -108,6 +119,19 @@ static void print_advice(const tsw_plan_options *options, const tsw_workload_res
         cli_row("or", "--capacity, which aims the search at the size that you need");
 }
 
+static void print_tiling(const tsw_workload_tiling *tiling, uint64_t arena_bytes) {
+    if (tiling->regions)
+        cli_row("tiling", "%s%s -> %s (%.2fx less), in %" PRIu32 " region%s",
+                tiling->is_foreseen ? "about " : "", tsw_size_label(tiling->whole_bytes).text,
+                tsw_size_label(arena_bytes).text, (double)tiling->whole_bytes / (double)arena_bytes,
+                tiling->regions, tiling->regions > 1 ? "s" : "");
+    else if (tiling->peak_tensor)
+        cli_row("tiling", "none");
+    if (tiling->peak_tensor)
+        cli_row("stopped by", "%.40s, which needs all of \"%.120s\"", tiling->peak_operator,
+                tiling->peak_tensor);
+}
+
 static void print_rows(const tsw_workload *workload, const tsw_plan_options *options,
                        const tsw_workload_result *result) {
     const tsw_table *table = tsw_workload_table(workload);
@@ -125,6 +149,8 @@ static void print_rows(const tsw_workload *workload, const tsw_plan_options *opt
     cli_row("status", "%s, in %.3f s", tsw_verdict_name(result->verdict), result->plan_seconds);
     print_advice(options, result);
     cli_rows_peak(table, result->peak_step);
+    const tsw_workload_tiling *tiling = tsw_workload_get_tiling(workload);
+    if (tiling) print_tiling(tiling, result->arena_bytes);
     if (!needs) return;
     cli_row("start from", "%s (%s bytes): an estimate of TFLM's whole arena for this file as it is",
             tsw_size_label(needs->estimate_bytes).text,
@@ -148,8 +174,9 @@ static int plan(plan_request *r, cli_arguments arguments) {
     }
     if (status == TSW_OK) {
         cli_progress("writing");
-        status = tsw_report_save(tsw_workload_table(workload), 1, r->outputs.items,
-                                 r->outputs.count, NULL, &error);
+        uint32_t count;
+        const tsw_table *layouts = tsw_workload_layouts(workload, &count);
+        status = tsw_report_save(layouts, count, r->outputs.items, r->outputs.count, NULL, &error);
     }
     cli_progress("%s", "");
     int printed = CLI_DONE;

@@ -38,9 +38,11 @@ typedef struct tsw_load_request {
     tsw_allocator heap; // For any thread, at any time.
 
     // To be called by each step operator with its attribute, for as long as the program lasts.
-    void (*on_step)(void *context, int64_t index);
+    // `value` views its input for the call, or is NULL.
+    void (*on_step)(void *context, int64_t index, const tsw_tensor *value);
     void *context;
     const struct tsw_mover *mover; // Private to the default loader. Any other is given NULL.
+    bool only_watches;             // The steps should change nothing of what a run allocates.
 } tsw_load_request;
 
 typedef struct tsw_optimize_request {

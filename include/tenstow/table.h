@@ -19,7 +19,7 @@ typedef struct tsw_table {
     const char *const *shapes; // One for each buffer, such as "int8 [1,96,96,8]", or NULL.
     const char *const *steps;  // What runs at steps 0, 1, ...: "CONV_2D", or NULL.
     uint32_t step_count;
-    const char *title;
+    const char *title;       // Lines after the first are a note, which the page shows.
     const char *status;      // As tsw_verdict_name gives it.
     const char *columns;     // The CSV columns to write first: "buffer,start,end,size".
     uint64_t arena_bytes;    // What a file says its plan needs. Writers work it out themselves.

@@ -25,7 +25,18 @@ typedef struct tsw_workload_options {
     void *context;
     bool ignore_offsets; // Otherwise a table's offsets pin its buffers.
     const char *target;  // For a TFLite model: the name of a chip that tsw_target_parse knows.
+    bool no_tiling;      // For an ONNX model: record the whole graph.
 } tsw_workload_options;
+
+// What tiling did to the run of an ONNX model.
+typedef struct tsw_workload_tiling {
+    uint32_t regions;     // Zero if the graph ran whole.
+    bool is_foreseen;     // The whole graph would have needed over 2 GiB, and was not run.
+    uint64_t whole_bytes; // The arena without tiling.
+    // The largest tensor that stays whole at the peak, and the type of the operator that stops
+    // further tiling there. NULL if the run is too small to tile, or its shapes cannot be foreseen.
+    const char *peak_tensor, *peak_operator;
+} tsw_workload_tiling;
 
 typedef struct tsw_workload_result {
     tsw_verdict verdict;
@@ -53,6 +64,10 @@ TSW_API tsw_status tsw_workload_plan(tsw_workload *workload, const tsw_plan_opti
 
 // For the writers and reports, with the offsets of the last plan, if any. Borrowed until the next.
 TSW_API const tsw_table *tsw_workload_table(const tsw_workload *workload);
+// The same table, after that of the whole graph if a tiled run was recorded beside it.
+TSW_API const tsw_table *tsw_workload_layouts(tsw_workload *workload, uint32_t *out_count);
+// NULL unless the file is an ONNX model.
+TSW_API const tsw_workload_tiling *tsw_workload_get_tiling(const tsw_workload *workload);
 // What TFLite Micro needs for the file as it is. NULL unless that is a TFLite or Circle model.
 TSW_API const tsw_micro_needs *tsw_workload_micro_needs(const tsw_workload *workload);
 

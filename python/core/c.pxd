@@ -172,12 +172,14 @@ cdef extern from "tenstow/report.h" nogil:
     ctypedef struct tsw_table:
         tsw_problem problem
         const uint64_t *offsets
+        const char *const *shapes
         const char *status
         uint64_t capacity_bytes
     tsw_status tsw_table_read(const void *, size_t, void *, tsw_table **, tsw_error *)
     void tsw_table_destroy(tsw_table *)
     tsw_status tsw_table_verify(const tsw_table *, uint64_t, uint64_t, void *, uint64_t *,
                                 tsw_error *)
+    const char *tsw_table_step_name(const tsw_table *, int64_t)
     const char *tsw_table_name(const tsw_table *, uint32_t, tsw_label *)
     tsw_status tsw_report_save(const tsw_table *, uint32_t, const char *const *, size_t, void *,
                                tsw_error *)

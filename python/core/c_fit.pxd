@@ -61,6 +61,12 @@ cdef extern from "tenstow/workload.h" nogil:
         flag (*keep_going)(void *) noexcept
         void *context
         flag ignore_offsets
+        flag no_tiling
+    ctypedef struct tsw_workload_tiling:
+        uint32_t regions
+        uint64_t whole_bytes
+        const char *peak_tensor
+        const char *peak_operator
     ctypedef struct tsw_workload_result:
         uint32_t verdict
         uint64_t arena_bytes, lower_bound_bytes
@@ -72,4 +78,6 @@ cdef extern from "tenstow/workload.h" nogil:
     tsw_status tsw_workload_plan(tsw_workload *, const tsw_plan_options *, tsw_workload_result *,
                                  tsw_error *)
     const tsw_table *tsw_workload_table(const tsw_workload *)
+    const tsw_table *tsw_workload_layouts(tsw_workload *, uint32_t *)
+    const tsw_workload_tiling *tsw_workload_get_tiling(const tsw_workload *)
     const tsw_micro_needs *tsw_workload_micro_needs(const tsw_workload *)

@@ -125,8 +125,27 @@ cdef class Table:
             needs = tsw_workload_micro_needs(self.workload)
         return needs_of(needs) if needs else None
 
+    def labels(self):
+        """The shape of each buffer, and the operator that makes it."""
+        return [(text_of(self.table.shapes[i] if self.table.shapes else NULL),
+                 text_of(tsw_table_step_name(&self.table, self.table.problem.buffers[i].lower)))
+                for i in range(len(self))]
+
+    def tiling(self):
+        cdef const tsw_workload_tiling *found = NULL
+        if self.workload:
+            found = tsw_workload_get_tiling(self.workload)
+        if not found:
+            return None
+        return (found.regions, found.whole_bytes, text_of(found.peak_tensor),
+                text_of(found.peak_operator))
+
     def save(self, paths):
-        save_tables(&self.table, 1, paths)
+        cdef uint32_t count = 1
+        cdef const tsw_table *tables = &self.table
+        if self.workload:
+            tables = tsw_workload_layouts(self.workload, &count)
+        save_tables(tables, count, paths)
 
 
 cdef uint64_t c_bytes(name, value) except? 0:
@@ -201,7 +220,7 @@ def table_from_arrays(lower, upper, size, alignments, alignment, names, pinned, 
 
 
 def table_from_file(path, alignment=None, dims=None, kernels=None, bint ignore_offsets=False,
-                    target=None):
+                    target=None, bint tiling=True):
     cdef tsw_error error
     cdef tsw_status status
     cdef tsw_workload_options options
@@ -220,6 +239,7 @@ def table_from_file(path, alignment=None, dims=None, kernels=None, bint ignore_o
     if kernels is not None:
         options.kernels = self.keep.text(c_text(kernels))
     options.alignment, options.ignore_offsets = c_size("alignment", alignment), ignore_offsets
+    options.no_tiling = not tiling
     options.library = self.keep.library()
     options.keep_going, options.context = keep_going, <void *>self.watch
     with nogil:

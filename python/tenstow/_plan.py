@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,15 @@ class Search(TypedDict, total=False):
     threads: int | None
 
 
+class Tiling(NamedTuple):
+    """What tiling did to an ONNX model's run. The last two are None if it was too small to tile."""
+
+    regions: int
+    arena_bytes_before: int
+    untiled_tensor: str | None
+    untiled_operator: str | None
+
+
 class Plan:
     """Verified offsets for a set of buffers. Its arrays are read-only, with a value a buffer."""
 
@@ -43,10 +52,21 @@ class Plan:
         self.peak_step: int = table.peak_step
         self.status: Literal["optimal", "feasible", "infeasible", "unknown"] = table.status()
         self.micro: MicroNeeds | None = table.micro()
+        tiling = table.tiling()
+        self.tiling: Tiling | None = Tiling(*tiling) if tiling else None
 
     @cached_property
     def names(self) -> list[str]:
         return self._table.names()
+
+    @cached_property
+    def shapes(self) -> list[str | None]:
+        return [shape for shape, _ in self._table.labels()]
+
+    @cached_property
+    def operators(self) -> list[str | None]:
+        """The one that makes each buffer."""
+        return [operator for _, operator in self._table.labels()]
 
     def save(self, *paths: Path) -> None:
         """Writes .csv, .json, .html, .svg or .h files. None appears until all are written."""
@@ -103,6 +123,7 @@ def plan(
     target: Target | None = None,
     kernels: Kernels | None = None,
     ignore_offsets: bool = False,
+    tiling: bool = True,
     **search: Unpack[Search],
 ) -> Plan: ...
 @overload

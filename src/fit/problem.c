@@ -5,7 +5,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "base/names.h"
+#include "formats/table/table.h"
 
 tsw_status tsw_net_problem_update(tsw_net_problem *posed, const tsw_tiled_net *tiled,
                                   tsw_error *error) {
@@ -90,13 +90,8 @@ void tsw_net_problem_release(tsw_net_problem *posed) {
 static bool label(const tsw_value *value, uint32_t buffer, tsw_names *taken, tsw_region *region,
                   const char **out_name, const char **out_shape) {
     char text[300];
-    size_t length =
-        (size_t)snprintf(text, sizeof text, "%.255s", value ? value->spec.name : "scratch");
-    size_t stem = length;
-    for (uint32_t n = buffer; !length || tsw_names_find(taken, text, length) != TSW_NO_ID; n++)
-        length = stem + (size_t)snprintf(text + stem, sizeof text - stem, "#%" PRIu32, n);
-    *out_name = tsw_region_text(region, text, length);
-    if (!*out_name || tsw_names_intern(taken, text, length) == TSW_NO_ID) return false;
+    *out_name = tsw_table_unique_name(value ? value->spec.name : "scratch", buffer, taken, region);
+    if (!*out_name) return false;
     if (value)
         (void)snprintf(text, sizeof text, "%s %s", tsw_dtype_name(value->spec.dtype),
                        tsw_spec_format_shape(&value->spec).text);

@@ -473,6 +473,8 @@ void tsw_arena_end_turn(tsw_arena *arena) {
 
 const tsw_arena_plan *tsw_arena_get_plan(const tsw_arena *arena) { return &arena->plan; }
 
+const tsw_recording *tsw_arena_get_recording(const tsw_arena *arena) { return &arena->now; }
+
 tsw_pool *tsw_arena_pool(const tsw_arena *arena) { return arena->shared->pool; }
 
 tsw_status tsw_arena_create(const tsw_arena_options *options, tsw_arena **out_arena,

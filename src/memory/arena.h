@@ -62,6 +62,8 @@ void tsw_arena_give_back(tsw_arena *arena);                       // Its pages. 
 void tsw_arena_rest(tsw_arena *arena);
 
 const tsw_arena_plan *tsw_arena_get_plan(const tsw_arena *arena);
+// Of the last run, or of the one in progress for the only thread that allocates.
+const tsw_recording *tsw_arena_get_recording(const tsw_arena *arena);
 tsw_pool *tsw_arena_pool(const tsw_arena *arena);
 
 #endif

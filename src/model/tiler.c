@@ -45,7 +45,8 @@ struct tsw_tiler {
     tsw_region settings;
     tile_grain grain;
     bool tiles;
-    _Atomic(pid_t) changer; // The process of the thread that is changing what follows, or zero.
+    const tsw_tracer *tracer; // Or NULL.
+    _Atomic(pid_t) changer;   // The process of the thread that is changing what follows, or zero.
     // Only the optimised graph is tiled. A model that is not in the cache is optimised once its
     // outline has shown that to be worth it.
     graph_survey outline, optimized;
@@ -69,17 +70,20 @@ static bool start_change(tsw_tiler *self) {
     return true;
 }
 
+static tsw_status read_optimized(const tsw_tiler *self, tsw_onnx **out_onnx) {
+    const tsw_entry *entry = &self->loaded->entry;
+    return tsw_onnx_read(entry->data ? tsw_entry_graph(entry) : self->small_graph.data,
+                         entry->data ? (size_t)entry->header.graph_bytes : self->small_graph.size,
+                         &self->allocator, out_onnx, NULL);
+}
+
 static tsw_status read_graph(const tsw_tiler *self, const graph_survey *survey,
                              tsw_onnx **out_onnx) {
     const tsw_loaded *loaded = self->loaded;
     if (survey == &self->outline)
         return tsw_onnx_read(loaded->outline, loaded->outline_bytes, &self->allocator, out_onnx,
                              NULL);
-    bool is_small = !loaded->entry.data;
-    TSW_TRY(
-        tsw_onnx_read(is_small ? self->small_graph.data : tsw_entry_graph(&loaded->entry),
-                      is_small ? self->small_graph.size : (size_t)loaded->entry.header.graph_bytes,
-                      &self->allocator, out_onnx, NULL));
+    TSW_TRY(read_optimized(self, out_onnx));
     return tsw_rewrite_first_norm(&(*out_onnx)->ir, NULL);
 }
 
@@ -163,6 +167,8 @@ static tsw_status load(tsw_tiler *self, tsw_tiled_program *program) {
     if (!status)
         status =
             tsw_rewrite_tiles(&self->optimized.study, &program->tiling, &onnx->ir, &input, NULL);
+    if (!status && self->tracer)
+        status = self->tracer->add_steps(self->tracer->context, &self->optimized.study, &onnx->ir);
     if (!status) status = tsw_onnx_write(onnx, &graph, NULL);
     if (!status)
         (void)snprintf(program->numbers_name, sizeof program->numbers_name, "%s",
@@ -178,6 +184,36 @@ static tsw_status load(tsw_tiler *self, tsw_tiled_program *program) {
     tsw_bytes_release(&graph);
     return status;
 }
+
+tsw_status tsw_tiler_trace(tsw_tiler *tiler, tsw_tracer *tracer, tsw_error *error) {
+    const tsw_loaded *loaded = tiler->loaded;
+    if ((loaded->entry.data ? loaded->entry.descriptor < 0 : !loaded->small_model.size) ||
+        !is_ready(tiler, &tiler->optimized))
+        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "the optimised graph is not at hand");
+    tsw_onnx *onnx = NULL;
+    tsw_bytes graph = {.allocator = tiler->allocator};
+    tsw_status status = read_optimized(tiler, &onnx);
+    if (!status) status = tracer->add_steps(tracer->context, &tiler->optimized.study, &onnx->ir);
+    if (!status) status = tsw_onnx_write(onnx, &graph, error);
+    tsw_onnx_destroy(onnx);
+    tsw_load_options options = tiler->options;
+    options.graph = &graph;
+    options.on_step = tracer->on_step;
+    options.context = tracer->context;
+    tsw_loaded *traced;
+    if (!status) status = tsw_loaded_create_beside(loaded, &options, &traced, error);
+    tsw_bytes_release(&graph);
+    TSW_TRY(status);
+    retire_whole(tiler);
+    tiler->whole_again = traced;
+    tiler->options.on_step = tracer->on_step;
+    tiler->options.context = tracer->context;
+    tiler->tracer = tracer;
+    tracer->study = &tiler->optimized.study;
+    return TSW_OK;
+}
+
+void tsw_tiler_stop(tsw_tiler *tiler) { tiler->tiles = false; }
 
 typedef struct tile_option {
     tsw_tiled_program *program;
@@ -261,7 +297,7 @@ static void choose(tsw_tiler *self, const int64_t *numbers, uint64_t budget_byte
 static void name_peak(const tile_study *study, uint32_t value, tsw_tile_choice *choice) {
     const tsw_ir *ir = study->ir;
     if (value == TSW_NO_ID) return;
-    choice->peak_tensor = ir->values.items[value].spec.name;
+    choice->peak_tensor = tsw_study_label(study, value);
     uint32_t node = tsw_ir_producer(ir, value);
     for (uint32_t viewed = value; viewed != TSW_NO_ID;) {
         TSW_IR_EACH_USE(ir, viewed, use) {

@@ -65,6 +65,20 @@ void tsw_tiler_choose(tsw_tiler *tiler, tsw_shape_finder *find, const void *cont
 // it. That program is retired if a tiled one is needed first, and another then stands in for it.
 tsw_status tsw_tiler_claim_whole(tsw_tiler *tiler, const tsw_loaded **out_again, tsw_error *error);
 
+// Follows a model's runs. It outlives the tiler.
+typedef struct tsw_tracer {
+    // Puts step operators into a settled graph, whose first values are the study's, and settles it.
+    tsw_status (*add_steps)(void *context, const tile_study *study, tsw_ir *ir);
+    void (*on_step)(void *context, int64_t index, const tsw_tensor *value);
+    void *context;
+    const tile_study *study; // Set once it follows them.
+} tsw_tracer;
+
+// For a model that no other thread uses. The first comes before any run, and changes nothing if it
+// fails. After the second, new choices are the whole graph.
+tsw_status tsw_tiler_trace(tsw_tiler *tiler, tsw_tracer *tracer, tsw_error *error);
+void tsw_tiler_stop(tsw_tiler *tiler);
+
 // The most bytes of weights that any of its programs has resident.
 uint64_t tsw_tiler_resident_bytes(const tsw_tiler *tiler);
 

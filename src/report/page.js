@@ -87,8 +87,10 @@ class Panel {
       bar.style.width = `${(100 * buffer.bytes) / (plan.bytes(shown[0]) || 1)}%`;
       bar.style.background = data.colours[buffer.colour];
       const button = make("button", "", "");
+      const maker = buffer.shape && plan.operator(buffer.lower);
+      const note = (buffer.shape || this.lifetime(buffer)) + (maker ? `, from ${maker}` : "");
       button.append(make("span", "name", buffer.name), make("span", "", size(buffer.bytes)),
-                    make("span", "note", buffer.shape || this.lifetime(buffer)), bar);
+                    make("span", "note", note), bar);
       button.title = buffer.name;
       button.onclick = () => chart.reveal(buffer);
       button.onpointerenter = () => chart.point(index);
@@ -218,6 +220,9 @@ class Panel {
 }
 
 const query = () => search.value.trim().toLowerCase();
+const remarks = data.plans.flatMap((plan) => plan.title.split("\n").slice(1));
+document.querySelector(".remark").textContent = remarks.join(" ");
+for (const plan of data.plans) [plan.title] = plan.title.split("\n");
 const plans = data.plans.map((plan) => new Plan(plan));
 document.querySelector("main").classList.toggle("several", plans.length > 1);
 const panels = plans.map((plan) => new Panel(plan, plans[0], data.top));

@@ -253,7 +253,10 @@ static void put_panel(picture *p, uint32_t index) {
                      "<g transform=\"translate(0 %u)\">\n"
                      "<text x=\"%d\" y=\"18\" font-size=\"15\" font-weight=\"600\">",
                      (unsigned)(index * PANEL_HEIGHT), LEFT);
-    put_text(p->out, table->title ? table->title : "Memory plan", 40);
+    const char *title = table->title ? table->title : "Memory plan";
+    char heading[256];
+    (void)snprintf(heading, sizeof heading, "%.*s", (int)strcspn(title, "\n"), title);
+    put_text(p->out, heading, 40);
     tsw_bytes_printf(p->out,
                      "</text>\n<text x=\"%d\" y=\"18\" font-size=\"13\" text-anchor=\"end\">"
                      "%s buffers &#183; lower bound %s &#183; "

@@ -31,6 +31,7 @@ typedef struct tsw_load_options {
     // For tsw_loaded_create_beside: an optimised graph, and what runs its moves.
     const tsw_bytes *graph;
     const struct tsw_mover *mover;
+    void (*on_step)(void *context, int64_t index, const tsw_tensor *value); // Given `context`.
 } tsw_load_options;
 
 // Immutable once made, but for the pager's counts.

@@ -34,7 +34,8 @@ void tsw_pager_release(tsw_pager *pager) {
     *pager = (tsw_pager){0};
 }
 
-void tsw_pager_step(void *pager, int64_t index) {
+void tsw_pager_step(void *pager, int64_t index, const tsw_tensor *value) {
+    (void)value;
     tsw_pager *self = pager;
     if ((uint64_t)index >= self->steps.count) return;
     // Pages come in huge ones, which reach beyond a run of weights at both ends.

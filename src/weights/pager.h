@@ -37,6 +37,7 @@ tsw_status tsw_pager_init(tsw_pager *pager, tsw_ir *ir, const tsw_entry *entry,
                           const tsw_packed_blocks *packed, const tsw_tables *tables,
                           uint64_t budget_bytes, tsw_error *error);
 void tsw_pager_release(tsw_pager *pager);
-void tsw_pager_step(void *pager, int64_t index); // For tsw_load_request.on_step.
+// For tsw_load_request.on_step.
+void tsw_pager_step(void *pager, int64_t index, const tsw_tensor *value);
 
 #endif

@@ -52,19 +52,21 @@ static tsw_status add_weight(handover *h, const onnx_constant *constant, const c
 
 static tsw_status hand_over(handover *h, const void *graph, size_t graph_bytes, tsw_error *error) {
     tsw_loaded *loaded = h->loaded;
-    tsw_load_request request = {.model = graph,
-                                .model_bytes = graph_bytes,
-                                .weights = h->weights.items,
-                                .weight_count = (uint32_t)h->weights.count,
-                                .optimized = loaded->entry.data || loaded->first,
-                                .threads = h->options->threads,
-                                .settings = h->options->settings,
-                                .allocator = &loaded->allocator,
-                                .weight_heap = tsw_packed_heap(&loaded->packed),
-                                .heap = tsw_pool_allocator(loaded->pool),
-                                .on_step = loaded->pager.steps.count ? tsw_pager_step : NULL,
-                                .context = &loaded->pager,
-                                .mover = h->options->mover};
+    tsw_load_request request = {
+        .model = graph,
+        .model_bytes = graph_bytes,
+        .weights = h->weights.items,
+        .weight_count = (uint32_t)h->weights.count,
+        .optimized = loaded->entry.data || loaded->first,
+        .threads = h->options->threads,
+        .settings = h->options->settings,
+        .allocator = &loaded->allocator,
+        .weight_heap = tsw_packed_heap(&loaded->packed),
+        .heap = tsw_pool_allocator(loaded->pool),
+        .on_step = loaded->pager.steps.count ? tsw_pager_step : h->options->on_step,
+        .context = loaded->pager.steps.count ? &loaded->pager : h->options->context,
+        .only_watches = h->options->on_step != NULL,
+        .mover = h->options->mover};
     return loaded->loader->ops->load(loaded->loader, &request, &loaded->program, error);
 }
 

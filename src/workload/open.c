@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -28,28 +29,13 @@ static tsw_status open_tflite(tsw_workload *w, const tsw_workload_options *optio
     return TSW_OK;
 }
 
-static tsw_status record_onnx(tsw_workload *w, const tsw_workload_options *options,
-                              tsw_error *error) {
-    if (w->file.piped.data)
-        return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "an ONNX model must be a file, not a pipe");
-    // One thread, since with more the engine's scratch depends on the machine.
-    tsw_runner_options runner = {.threads = 1,
-                                 .library = options->library,
-                                 .allocator = options->allocator,
-                                 .keep_going = options->keep_going,
-                                 .context = options->context};
-    TSW_TRY(tsw_runner_open(w->path, &runner, &w->runner, error));
-    TSW_TRY(tsw_runner_fill_inputs(w->runner, options->extents, options->extent_count, 0, error));
-    TSW_TRY(tsw_runner_run(w->runner, error));
-    w->table.problem = tsw_runner_problem(w->runner, NULL);
-    return TSW_OK;
-}
-
 static tsw_status check_options(const tsw_workload_options *options, tsw_format format,
                                 tsw_error *error) {
     const char *misfit = NULL;
     if (options->extent_count && format != TSW_FORMAT_ONNX)
         misfit = "--dim applies only to an ONNX model";
+    if (options->no_tiling && format != TSW_FORMAT_ONNX)
+        misfit = "--no-tiling applies only to an ONNX model";
     if (options->kernels && format != TSW_FORMAT_TFLITE)
         misfit = "--kernels applies only to a TFLite model";
     if (options->target && format != TSW_FORMAT_TFLITE)
@@ -64,7 +50,7 @@ static tsw_status load(tsw_workload *w, const tsw_workload_options *options, tsw
     tsw_format format;
     TSW_TRY(tsw_table_detect(w->file.data, w->file.size, &format, error));
     TSW_TRY(check_options(options, format, error));
-    TSW_TRY(format == TSW_FORMAT_ONNX     ? record_onnx(w, options, error)
+    TSW_TRY(format == TSW_FORMAT_ONNX     ? tsw_workload_record(w, options, error)
             : format == TSW_FORMAT_TFLITE ? open_tflite(w, options, error)
                                           : open_table(w, options, error));
     const char *slash = strrchr(w->path, '/');
@@ -103,6 +89,8 @@ void tsw_workload_destroy(tsw_workload *workload) {
     if (!workload) return;
     tsw_plan_destroy(workload->plan);
     tsw_runner_destroy(workload->runner);
+    tsw_runner_destroy(workload->whole_runner);
+    tsw_trace_release(&workload->trace);
     tsw_micro_destroy(workload->micro);
     tsw_tflite_destroy(workload->model);
     tsw_table_destroy(workload->rows);
@@ -111,6 +99,25 @@ void tsw_workload_destroy(tsw_workload *workload) {
 }
 
 const tsw_table *tsw_workload_table(const tsw_workload *workload) { return &workload->table; }
+
+const tsw_table *tsw_workload_layouts(tsw_workload *workload, uint32_t *out_count) {
+    const tsw_workload_tiling *tiling = &workload->tiling;
+    workload->layouts[0].title = "Whole graph";
+    workload->layouts[1] = workload->table;
+    if (tiling->peak_tensor) {
+        (void)snprintf(workload->title, sizeof workload->title,
+                       "%.255s%s\nTiling is stopped by %.40s, which needs all of \"%.255s\".",
+                       workload->table.title, tiling->regions ? ", tiled" : "",
+                       tiling->peak_operator, tiling->peak_tensor);
+        workload->layouts[1].title = workload->title;
+    }
+    *out_count = workload->whole_runner ? 2 : 1;
+    return workload->layouts + 2 - *out_count;
+}
+
+const tsw_workload_tiling *tsw_workload_get_tiling(const tsw_workload *workload) {
+    return workload->runner ? &workload->tiling : NULL;
+}
 
 const tsw_micro_needs *tsw_workload_micro_needs(const tsw_workload *workload) {
     return workload->micro ? tsw_micro_get_needs(workload->micro) : NULL;

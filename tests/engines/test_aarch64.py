@@ -16,7 +16,7 @@ import pytest
 from support import random_graphs
 from support.paths import CACHE, ROOT
 from support.shell import run
-from support.tiled_cases import CASES
+from support.tiled_cases import CASES, beside_plain
 
 pytestmark = pytest.mark.unsanitized
 
@@ -77,25 +77,8 @@ def tool(system_tool, tmp_path_factory):
 
 @pytest.fixture
 def compare(system_tool, tool, library):
-    """Takes the path, inputs, threads and tile bytes of each run. Gives their tiled regions."""
-
-    def compare(processor, runs):
-        lines = []
-        for path, feeds, *settings in runs:
-            words = [path, *settings]
-            for name, array in feeds.items():
-                words += [name, path.with_suffix(f".{len(lines)}.{name}.npy")]
-                np.save(words[-1], array)
-            lines.append(" ".join(map(str, words)) + "\n")
-        emulator = system_tool("qemu-aarch64"), "-cpu", processor
-        output = run(*emulator, tool, library, input="".join(lines))
-        regions, differing = zip(
-            *(map(int, line.split()) for line in output.splitlines()), strict=True
-        )
-        assert [line for line, count in zip(lines, differing, strict=True) if count] == []
-        return regions
-
-    return compare
+    emulator = system_tool("qemu-aarch64")
+    return lambda processor, runs: beside_plain([emulator, "-cpu", processor, tool, library], runs)
 
 
 def random_runs(folder, family, seeds):
@@ -131,4 +114,4 @@ def test_the_hard_cases_keep_their_bits(compare, tmp_path):
 def test_the_kernels_of_the_matrix_extension_are_not_tiled(compare, tmp_path):
     path = tmp_path / "m.onnx"
     runs = [(path, CASES["Relu(b) of both zeros in rows that fill no vectors"](path), 1, 8000)]
-    assert compare(SME, runs) == (0,)
+    assert compare(SME, runs) == [0]

@@ -129,7 +129,10 @@ def test_light_and_dark(browser, show):
 def test_names_stay_text(browser, show):
     buffers = [buffer | {"lower": 0, "upper": 1} for buffer in named_buffers(HOSTILE_NAMES)]
     plan = show(plan_json(buffers, title=HOSTILE_NAMES[0], steps=[HOSTILE_NAMES[2]]))
-    assert browser.texts("li .name") == browser.texts("li .note") == HOSTILE_NAMES
+    assert browser.texts("li .name") == HOSTILE_NAMES
+    assert browser.texts("li .note") == [
+        f"{name}, from {HOSTILE_NAMES[2]}" for name in HOSTILE_NAMES
+    ]
     assert browser.texts("h1, .peak .note") == [HOSTILE_NAMES[0], HOSTILE_NAMES[2]]
     browser.mouse("Moved", *place(browser, 0.3, plan["buffers"][2]["offset"] + 2048))
     assert browser.texts("#tip strong") == [HOSTILE_NAMES[2]]
@@ -184,6 +187,11 @@ def test_extreme_plans(browser, show, rows, peak):
     browser.evaluate("for (let i = 0; i < 80; i++) panels[0].chart.zoom(0.5, 0.5)")
     browser.settle()
     assert browser.texts(".peak b") == [peak]
+
+
+def test_the_further_lines_of_a_title_are_a_note(browser, show):
+    show(plan_json(BUFFERS, title="net\nTiling is stopped by <b>."))
+    assert browser.texts("h1, .remark") == ["net", "Tiling is stopped by <b>."]
 
 
 def test_before_and_after_share_a_scale(browser, tmp_path):

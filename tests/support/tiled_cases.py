@@ -7,9 +7,25 @@ from onnx import helper
 from onnxruntime.quantization import QuantType, quantize_static
 
 from support.runners import save_model, seeded
+from support.shell import run
 
 MS = "com.microsoft"
 CASES = {}
+
+
+def beside_plain(command, runs):
+    """Takes the command of tool_beside_plain, and the path, inputs, threads and tile bytes of each
+    run. Asserts that all have plain ONNX Runtime's bits, and gives their tiled regions."""
+    lines = []
+    for path, feeds, *settings in runs:
+        words = [path, *settings]
+        for name, array in feeds.items():
+            words += [name, path.with_suffix(f".{len(lines)}.{name}.npy")]
+            np.save(words[-1], array)
+        lines.append(" ".join(map(str, words)) + "\n")
+    answers = [line.split() for line in run(*command, input="".join(lines)).splitlines()]
+    assert [line for line, (_, count) in zip(lines, answers, strict=True) if int(count)] == []
+    return [int(regions) for regions, _ in answers]
 
 
 def case(name, text, shapes, opset=18, change=None, **weights):

@@ -81,7 +81,7 @@ static OrtStatus *compute(void *argument, OrtKernelContext *context) {
 }
 
 tsw_status tsw_ort_moves_add(tsw_ort_moves *moves, const OrtApi *api, const tsw_mover *mover,
-                             OrtSessionOptions *options, tsw_error *error) {
+                             OrtCustomOpDomain *domain, tsw_error *error) {
     OrtCustomOp op = tsw_ort_aliasing_operator();
     op.GetName = name;
     op.GetInputCharacteristic = op.GetOutputCharacteristic = variadic;
@@ -94,12 +94,7 @@ tsw_status tsw_ort_moves_add(tsw_ort_moves *moves, const OrtApi *api, const tsw_
     moves->types[1] = (tsw_ort_move_type){op, TSW_MOVE_TYPE, api, mover, tsw_move_run};
     const char *factors = tsw_operator_get(OP_tenstow_NormFactors)->type;
     moves->types[2] = (tsw_ort_move_type){op, factors, api, mover, tsw_norm_factors_run};
-    TSW_ORT_TRY(CreateCustomOpDomain(TSW_STEP_DOMAIN, &moves->domain));
     for (size_t i = 0; i < TSW_LENGTH(moves->types); i++)
-        TSW_ORT_TRY(CustomOpDomain_Add(moves->domain, &moves->types[i].op));
-    return TSW_ORT(AddCustomOpDomain(options, moves->domain));
-}
-
-void tsw_ort_moves_release(tsw_ort_moves *moves) {
-    if (moves->domain) moves->types[0].api->ReleaseCustomOpDomain(moves->domain);
+        TSW_ORT_TRY(CustomOpDomain_Add(domain, &moves->types[i].op));
+    return TSW_OK;
 }

@@ -16,11 +16,9 @@ typedef struct tsw_ort_move_type {
 // Start from all zero. It must not move, and must outlive the session.
 typedef struct tsw_ort_moves {
     tsw_ort_move_type types[3];
-    OrtCustomOpDomain *domain;
 } tsw_ort_moves;
 
 tsw_status tsw_ort_moves_add(tsw_ort_moves *moves, const OrtApi *api, const tsw_mover *mover,
-                             OrtSessionOptions *options, tsw_error *error);
-void tsw_ort_moves_release(tsw_ort_moves *moves);
+                             OrtCustomOpDomain *domain, tsw_error *error);
 
 #endif

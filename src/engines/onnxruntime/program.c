@@ -14,6 +14,7 @@ typedef struct ort_program {
     OrtMemoryInfo *memory;
     tsw_ort_heap heap;
     tsw_ort_provider provider;
+    OrtCustomOpDomain *domain; // Of the steps and the moves.
     tsw_ort_steps steps;
     tsw_ort_moves moves;
     OrtValue **weights;
@@ -52,8 +53,7 @@ static void destroy(tsw_program *program) {
     retire(program);
     release_weights(self);
     tsw_ort_signature_release(&self->signature);
-    tsw_ort_steps_release(&self->steps);
-    tsw_ort_moves_release(&self->moves);
+    if (self->domain) self->api->ReleaseCustomOpDomain(self->domain);
     tsw_ort_provider_release(&self->provider, self->api);
     tsw_ort_heap_release(&self->heap);
     self->api->ReleaseMemoryInfo(self->memory);
@@ -89,9 +89,13 @@ static tsw_status load(ort_program *self, const tsw_ort_library *library, OrtEnv
     TSW_TRY(tsw_ort_options_create(api, request->settings, request->threads, options, error));
     TSW_TRY(tsw_ort_provider_append(&self->provider, api, environment, &self->heap.allocator,
                                     *options, error));
-    if (request->on_step) TSW_TRY(tsw_ort_steps_add(&self->steps, api, request, *options, error));
+    if (request->on_step || request->mover)
+        TSW_ORT_TRY(CreateCustomOpDomain(TSW_STEP_DOMAIN, &self->domain));
+    if (request->on_step)
+        TSW_TRY(tsw_ort_steps_add(&self->steps, api, request, self->domain, error));
     if (request->mover)
-        TSW_TRY(tsw_ort_moves_add(&self->moves, api, request->mover, *options, error));
+        TSW_TRY(tsw_ort_moves_add(&self->moves, api, request->mover, self->domain, error));
+    if (self->domain) TSW_ORT_TRY(AddCustomOpDomain(*options, self->domain));
     TSW_TRY(add_weights(self, request, *options, error));
 
     OrtSession *session = NULL;

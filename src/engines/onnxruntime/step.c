@@ -41,7 +41,9 @@ static size_t aliases(int **out_inputs, int **out_outputs) {
 }
 
 // Loops and scans read their bodies' inferred shapes, so a step must not hide its input's. The API
-// takes an extent only as a number or a name, and shows an unknown rank as zero.
+// takes an extent only as a number or a name, and shows an unknown rank as zero. A name that is
+// made up lets ONNX Runtime see that two shapes are equal, and reuse blocks that it otherwise would
+// not.
 static OrtStatus *infer(const OrtCustomOp *op, OrtShapeInferContext *context) {
     static atomic_uint unnamed;
     const OrtApi *api = ((const tsw_ort_steps *)op)->api;
@@ -52,6 +54,7 @@ static OrtStatus *infer(const OrtCustomOp *op, OrtShapeInferContext *context) {
     int64_t extents[TSW_MAX_RANK];
     const char *names[TSW_MAX_RANK];
     char made[TSW_MAX_RANK][32];
+    bool is_hidden = false;
     OrtStatus *failure = api->ShapeInferContext_GetInputTypeShape(context, 0, (void *)&input);
     if (!failure) failure = api->GetDimensionsCount(input, &rank);
     if (failure || !rank || rank > TSW_MAX_RANK) return failure;
@@ -62,7 +65,9 @@ static OrtStatus *infer(const OrtCustomOp *op, OrtShapeInferContext *context) {
         if (extents[axis] >= 0 || *names[axis]) continue;
         (void)snprintf(made[axis], sizeof *made, "tenstow unknown %u", unnamed++);
         names[axis] = made[axis];
+        is_hidden = ((const tsw_ort_steps *)op)->only_watches;
     }
+    if (is_hidden) return NULL;
     if (!failure) failure = api->CreateTensorTypeAndShapeInfo(&output);
     if (!failure) failure = api->SetTensorElementType(output, type);
     if (!failure) failure = api->SetDimensions(output, extents, rank);
@@ -83,8 +88,6 @@ static OrtStatus *create(const OrtCustomOp *op, const OrtApi *api, const OrtKern
 static OrtStatus *compute(void *argument, OrtKernelContext *context) {
     const step_kernel *kernel = argument;
     const OrtApi *api = kernel->steps->api;
-    kernel->steps->on_step(kernel->steps->context, kernel->index);
-
     const OrtValue *input;
     OrtValue *output;
     ONNXTensorElementDataType type;
@@ -98,11 +101,19 @@ static OrtStatus *compute(void *argument, OrtKernelContext *context) {
     if (!failure) failure = api->KernelContext_GetOutput(context, 0, dims, rank, &output);
     if (!failure) failure = api->GetTensorData(input, &from);
     if (!failure) failure = api->GetTensorMutableData(output, &to);
+    if (!failure) failure = api->GetTensorSizeInBytes(input, &bytes);
+    if (failure) return failure;
+    tsw_tensor view = {.memory = tsw_memory_cpu(),
+                       .storage = {(void *)from, 0, bytes},
+                       .dtype = (tsw_dtype)type,
+                       .shape.rank = (int32_t)rank};
+    for (size_t axis = 0; axis < rank && axis < TSW_MAX_RANK; axis++)
+        view.shape.dims[axis] = dims[axis];
+    kernel->steps->on_step(kernel->steps->context, kernel->index,
+                           rank <= TSW_MAX_RANK ? &view : NULL);
     // ONNX Runtime does not share the bytes in every case.
-    if (failure || to == from) return failure;
-    failure = api->GetTensorSizeInBytes(input, &bytes);
-    if (!failure && bytes) memcpy(to, from, bytes);
-    return failure;
+    if (bytes && to != from) memcpy(to, from, bytes);
+    return NULL;
 }
 
 OrtCustomOp tsw_ort_aliasing_operator(void) {
@@ -123,21 +134,16 @@ OrtCustomOp tsw_ort_aliasing_operator(void) {
 }
 
 tsw_status tsw_ort_steps_add(tsw_ort_steps *steps, const OrtApi *api,
-                             const tsw_load_request *request, OrtSessionOptions *options,
+                             const tsw_load_request *request, OrtCustomOpDomain *domain,
                              tsw_error *error) {
     *steps = (tsw_ort_steps){.op = tsw_ort_aliasing_operator(),
                              .api = api,
                              .on_step = request->on_step,
-                             .context = request->context};
+                             .context = request->context,
+                             .only_watches = request->only_watches};
     steps->op.GetName = name;
     steps->op.InferOutputShapeFn = infer;
     steps->op.CreateKernelV2 = create;
     steps->op.KernelComputeV2 = compute;
-    TSW_ORT_TRY(CreateCustomOpDomain(TSW_STEP_DOMAIN, &steps->domain));
-    TSW_ORT_TRY(CustomOpDomain_Add(steps->domain, &steps->op));
-    return TSW_ORT(AddCustomOpDomain(options, steps->domain));
-}
-
-void tsw_ort_steps_release(tsw_ort_steps *steps) {
-    if (steps->domain) steps->api->ReleaseCustomOpDomain(steps->domain);
+    return TSW_ORT(CustomOpDomain_Add(domain, &steps->op));
 }

@@ -9,9 +9,9 @@
 typedef struct tsw_ort_steps {
     OrtCustomOp op;
     const OrtApi *api;
-    OrtCustomOpDomain *domain;
-    void (*on_step)(void *context, int64_t index);
+    void (*on_step)(void *context, int64_t index, const tsw_tensor *value);
     void *context;
+    bool only_watches;
 } tsw_ort_steps;
 
 // All but the name and the kernel of an operator of any type, whose output has its input's bytes.
@@ -19,8 +19,7 @@ typedef struct tsw_ort_steps {
 OrtCustomOp tsw_ort_aliasing_operator(void);
 
 tsw_status tsw_ort_steps_add(tsw_ort_steps *steps, const OrtApi *api,
-                             const tsw_load_request *request, OrtSessionOptions *options,
+                             const tsw_load_request *request, OrtCustomOpDomain *domain,
                              tsw_error *error);
-void tsw_ort_steps_release(tsw_ort_steps *steps);
 
 #endif

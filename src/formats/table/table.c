@@ -1,5 +1,7 @@
 #include "formats/table/table.h"
 
+#include <stdio.h>
+
 #include "base/arith.h"
 #include "base/error.h"
 #include "formats/table/text.h"
@@ -72,4 +74,15 @@ tsw_status tsw_table_verify(const tsw_table *table, uint64_t capacity_bytes, uin
 uint32_t tsw_table_alive(const tsw_table *table, int64_t step, tsw_holder *out_largest,
                          uint32_t most) {
     return tsw_problem_alive(&table->problem, step, out_largest, most);
+}
+
+const char *tsw_table_unique_name(const char *stem, uint32_t buffer, tsw_names *taken,
+                                  tsw_region *region) {
+    char text[300];
+    size_t length = (size_t)snprintf(text, sizeof text, "%.255s", stem), kept = length;
+    for (uint32_t n = buffer; !length || tsw_names_find(taken, text, length) != TSW_NO_ID; n++)
+        length = kept + (size_t)snprintf(text + kept, sizeof text - kept, "#%" PRIu32, n);
+    return tsw_names_intern(taken, text, length) == TSW_NO_ID
+               ? NULL
+               : tsw_region_text(region, text, length);
 }

@@ -84,6 +84,7 @@ typedef struct ir_use {
 
 typedef struct ir_value {
     const char *obstacle; // Why no spec describes it, or NULL.
+    const char *part_of;  // For reports: the tensor that a pass has made it a piece of, or NULL.
     uint32_t subgraph;
     uint32_t producer; // A node, or TSW_NO_ID.
     uint32_t tensor;   // That an initializer or a Constant node gives it, or TSW_NO_ID.

@@ -35,7 +35,9 @@ static uint32_t add_value(tsw_ir *ir, uint32_t subgraph, tsw_dtype dtype, int32_
 }
 
 static uint32_t add_like(const looping *l, uint32_t subgraph, uint32_t value) {
-    return add_value(l->ir, subgraph, tsw_study_shape(l->study, value)->dtype, TSW_ANY);
+    uint32_t part = add_value(l->ir, subgraph, tsw_study_shape(l->study, value)->dtype, TSW_ANY);
+    if (!l->ir->failed) l->ir->value_details.items[part].part_of = tsw_study_label(l->study, value);
+    return part;
 }
 
 // ONNX Runtime adds a convolution to a tensor in place only if it sees that the two have one shape.

@@ -139,6 +139,18 @@ static tsw_status working_bytes(const tile_study *study, const tile_tiling *tili
     return TSW_OK;
 }
 
+// Whether the step is a region, every piece of which needs all of `value` along its last dimension.
+static bool is_read_whole(const tile_tiling *tiling, size_t step, uint32_t value) {
+    uint32_t index = tiling->step_regions.items[step];
+    const tile_region *region = index == TSW_NO_ID ? NULL : &tiling->regions.items[index];
+    for (size_t i = 0; region && i < region->reads.count; i++) {
+        const tile_read *read = &region->reads.items[i];
+        if (read->value == value && read->axes.of[region->dimension_count - 1] == TILE_UNCUT)
+            return true;
+    }
+    return false;
+}
+
 tsw_status tsw_tiling_foresee(const tile_study *study, const tile_tiling *tiling,
                               const int64_t *numbers, tile_grain grain, tile_peak *out_peak,
                               tsw_error *error) {
@@ -165,6 +177,8 @@ tsw_status tsw_tiling_foresee(const tile_study *study, const tile_tiling *tiling
     for (size_t i = 0; i < tiling->lives.count && tiling->lives.items[i].first <= peak_step; i++) {
         const tile_life *life = &tiling->lives.items[i];
         uint64_t bytes = life->last < peak_step ? 0 : tsw_study_bytes(study, life->value, numbers);
+        // Of equal tensors, keys or values say more about the peak than what merely waits.
+        if (bytes) bytes = 2 * bytes + is_read_whole(tiling, peak_step, life->value);
         if (bytes > largest) out_peak->value = life->value;
         largest = TSW_MAX(largest, bytes);
     }

@@ -37,8 +37,9 @@ static double of_attention(const sized_node *n) {
     if (y->rank < 3 || keys->rank < 3 || tsw_attends_in_blocks(n->ir, n->id)) return 0;
     int64_t heads = tsw_ir_attribute_int(n->ir, n->id, "num_heads",
                                          tsw_ir_attribute_int(n->ir, n->id, "q_num_heads", 1));
-    return n->y.bytes / (double)y->dims[y->rank - 1] * (double)keys->dims[keys->rank - 2] *
-           (double)(y->rank == 3 ? TSW_MAX(heads, 1) : 1);
+    double scores = n->y.bytes / (double)y->dims[y->rank - 1] * (double)keys->dims[keys->rank - 2] *
+                    (double)(y->rank == 3 ? TSW_MAX(heads, 1) : 1);
+    return tsw_ir_has(n->ir, n->id, TRAIT_PROJECTS) ? scores + 3 * n->y.bytes : scores;
 }
 
 // For one image. Weights that are signed are nearly always symmetric, and their kernels take a

@@ -119,6 +119,19 @@ uint64_t tsw_study_bytes(const tile_study *study, uint32_t value, const int64_t 
     return TSW_MIN(bytes, TILE_MOST_BYTES);
 }
 
+// ONNX Runtime numbers its blocked values, but names their nodes after the values that they
+// replace.
+const char *tsw_study_label(const tile_study *study, uint32_t value) {
+    const tsw_ir *ir = study->ir;
+    uint32_t node = tsw_ir_producer(ir, value);
+    if (tsw_ir_is(ir, node, OP_nchwc_ReorderInput) && tsw_ir_input(ir, node, 0) != TSW_NO_ID)
+        return ir->values.items[tsw_ir_input(ir, node, 0)].spec.name;
+    const char *name = node != TSW_NO_ID && study->orders[value] == ORDER_BLOCKED
+                           ? ir->ops.items[node].name
+                           : NULL;
+    return name && *name ? name : ir->values.items[value].spec.name;
+}
+
 const void *tsw_study_constant(const tile_study *study, uint32_t value) {
     const ir_storage *stored = tsw_ir_external(study->ir, value);
     if (stored) return study->weights ? study->weights + stored->offset : NULL;

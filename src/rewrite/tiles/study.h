@@ -45,6 +45,9 @@ static inline const ir_shape *tsw_study_shape(const tile_study *study, uint32_t 
 
 uint64_t tsw_study_bytes(const tile_study *study, uint32_t value, const int64_t *numbers); // Or 0.
 
+// A name by which the model's author would know a value. It lasts as long as the graph.
+const char *tsw_study_label(const tile_study *study, uint32_t value);
+
 bool tsw_study_is_scalar(const tile_study *study, uint32_t value); // It has one element.
 // The bytes of a constant that no run can replace, which may be unaligned. Otherwise NULL.
 const void *tsw_study_constant(const tile_study *study, uint32_t value);
