@@ -42,7 +42,7 @@ static tsw_status load(const tsw_loader *loader, const tsw_load_request *request
         memset(self->blocks[i], self->recipe->fillings[i], BLOCK_BYTES - 64);
     }
     for (int64_t step = 0; request->on_step && step < 8; step++)
-        request->on_step(request->context, step);
+        request->on_step(request->context, step, NULL);
     *out_program = NULL;
     return TSW_OK;
 }
