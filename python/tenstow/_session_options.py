@@ -32,6 +32,7 @@ FIXED_ATTRIBUTES = (
 MARK = struct.pack("<f", 7.0657e-23)  # A value that nobody would replace a weight with.
 FLOAT = 1
 MOST_THREADS = 1024
+NAMES_IN_A_PROBE = 500
 SHAPED, MARKED = "tenstow probe input", "tenstow probe output"
 
 
@@ -118,12 +119,20 @@ def probe(options: Any, values: Sequence[bytes], axes: Sequence[DeclaredAxis]) -
     dims = [field(2, os.fsencode(n)) for n in names] + [
         field(3, os.fsencode(d)) for d in denotations
     ]
-    # One input has all of the dimensions. Each value is an initializer, since folding may make it
-    # one, and an output.
-    parts = [field(11, value_info(SHAPED.encode(), dims))]
-    for name in (MARKED.encode(), *filter(None, values)):
-        parts += [field(5, tensor(name, field(9, MARK))), field(12, value_info(name, None))]
-    session = load(model_of(b"".join(parts)), options, "initializers")
+    shaped = field(11, value_info(SHAPED.encode(), dims))  # One input has all of the dimensions.
+    marked = [MARKED.encode(), *filter(None, values)]
+    # ONNX Runtime takes time in the square of a model's outputs.
+    for first in range(0, len(marked), NAMES_IN_A_PROBE):
+        session = probe_initializers(options, shaped, marked[first : first + NAMES_IN_A_PROBE])
+    shape = session.get_inputs()[0].shape
+    return {key: str(n) for key, n in zip(keys, shape, strict=True) if isinstance(n, int)}
+
+
+def probe_initializers(options: Any, graph: bytes, names: Sequence[bytes]) -> Any:
+    """Each name is an initializer, since folding may make any value one, and an output."""
+    stored, typed = field(2, FLOAT) + field(9, MARK), field(2, field(1, field(1, FLOAT)))
+    parts = [field(5, stored + field(8, name)) + field(12, field(1, name) + typed) for name in names]
+    session = load(model_of(graph + b"".join(parts)), options, "initializers")
     binding = session.io_binding()  # Unlike `run`, it lets the input be left out.
     for output in session.get_outputs():
         binding.bind_output(output.name)
@@ -133,8 +142,7 @@ def probe(options: Any, values: Sequence[bytes], axes: Sequence[DeclaredAxis]) -
             raise UnsupportedError(
                 f'sess_options replaces the initializer "{output.name}", which a Runner cannot do'
             )
-    shape = session.get_inputs()[0].shape
-    return {key: str(n) for key, n in zip(keys, shape, strict=True) if isinstance(n, int)}
+    return session
 
 
 def check_no_files_in_memory(options: Any) -> None:
