@@ -101,7 +101,10 @@ def command_seconds(*arguments: object) -> float:
 
 
 def row(title: str, seconds: list[float]) -> list[str]:
-    return [title, *(f"{each * 1e3:,.3f}" if each < 0.01 else f"{each * 1e3:,.0f}" for each in seconds)]
+    return [
+        title,
+        *(f"{each * 1e3:,.3f}" if each < 0.01 else f"{each * 1e3:,.0f}" for each in seconds),
+    ]
 
 
 def measure(name: str, folder: Path) -> None:

@@ -131,7 +131,9 @@ def probe(options: Any, values: Sequence[bytes], axes: Sequence[DeclaredAxis]) -
 def probe_initializers(options: Any, graph: bytes, names: Sequence[bytes]) -> Any:
     """Each name is an initializer, since folding may make any value one, and an output."""
     stored, typed = field(2, FLOAT) + field(9, MARK), field(2, field(1, field(1, FLOAT)))
-    parts = [field(5, stored + field(8, name)) + field(12, field(1, name) + typed) for name in names]
+    parts = [
+        field(5, stored + field(8, name)) + field(12, field(1, name) + typed) for name in names
+    ]
     session = load(model_of(graph + b"".join(parts)), options, "initializers")
     binding = session.io_binding()  # Unlike `run`, it lets the input be left out.
     for output in session.get_outputs():

@@ -132,7 +132,7 @@ tsw_status tsw_run_with(tsw_runner *runner, tsw_state *state, const tsw_inputs *
     tsw_status status = set_inputs(runner, inputs, true, error);
     if (!status) status = tsw_runner_run_sequence(runner, state, error);
     (void)set_inputs(runner, inputs, false, NULL);
-    tsw_tables_discard(&tsw_runner_model(runner)->loaded->tables);
+    tsw_loaded_discard_tables(tsw_runner_model(runner)->loaded);
     return status;
 }
 

@@ -102,6 +102,9 @@ static tsw_status make_survey(tsw_tiler *self, graph_survey *survey) {
         if (tsw_ir_has(ir, node, TRAIT_BLOCKED))
             TSW_TRY(tsw_find_channel_block(self->loaded, &block, NULL));
     TSW_TRY(tsw_study_init(&survey->study, ir, shares, block, NULL));
+    // A loop reads its weights in every trip. Under a budget they must come from the page cache,
+    // then.
+    survey->study.most_weight_bytes = 2 * self->options.budget_bytes;
     if (survey == &self->optimized) survey->study.weights = self->loaded->entry.data;
     return tsw_tiling_order(&survey->study, &survey->whole, false, NULL);
 }
@@ -394,12 +397,11 @@ tsw_status tsw_tiler_create(const tsw_loaded *loaded, const tsw_model_options *o
     self->allocator = self->settings.allocator = loaded->allocator;
     self->small_graph.allocator = loaded->allocator;
     self->loaded = loaded;
-    // A loop reads its weights in every trip, so under a weight budget it would page them each
-    // time.
-    self->tiles = tsw_tiler_may_tile(options) && !loaded->pager.steps.count &&
-                  (loaded->entry.data || loaded->small_model.size);
-    self->options = (tsw_load_options){
-        .loader = loaded->loader, .allocator = &self->allocator, .threads = options->threads};
+    self->tiles = tsw_tiler_may_tile(options) && (loaded->entry.data || loaded->small_model.size);
+    self->options = (tsw_load_options){.loader = loaded->loader,
+                                       .allocator = &self->allocator,
+                                       .threads = options->threads,
+                                       .budget_bytes = loaded->pager.budget_bytes};
     // Threads need more work between their meetings, and bring more cache.
     enum { MOST_THREADS = 7 };
     int64_t threads = TSW_MIN(options->threads ? options->threads : tsw_core_count(), MOST_THREADS);

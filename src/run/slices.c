@@ -8,7 +8,7 @@
 static tsw_status execute(tsw_context *context, tsw_error *error) {
     TSW_TRY(tsw_context_bind(context, error));
     tsw_status status = tsw_context_run_engine(context, error);
-    tsw_tables_discard(&context->model->loaded->tables);
+    tsw_loaded_discard_tables(context->model->loaded);
     return status;
 }
 

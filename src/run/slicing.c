@@ -77,12 +77,13 @@ tsw_status tsw_slicer_check_budget(const tsw_slicer *self, uint64_t needed, tsw_
     self->context->stats.needed_bytes = needed;
     if (!self->budget_bytes || needed <= self->budget_bytes) return TSW_OK;
     bool could_split = !self->check && self->total_rows > 2;
-    return TSW_FAIL(error, TSW_ERR_NO_FIT,
-                    "the run does not fit in %s bytes; the smallest budget that would do is %s "
-                    "bytes (%s)%s%s%s",
-                    TSW_COUNT(self->budget_bytes), TSW_COUNT(needed), tsw_size_label(needed).text,
-                    could_split ? ", unless it is split on \"" : "", could_split ? self->name : "",
-                    could_split ? "\"" : "");
+    return TSW_FAIL(
+        error, TSW_ERR_NO_FIT,
+        "the run does not fit in %s bytes; the smallest budget that would do is %" PRIu64 " "
+        "bytes (%s)%s%s%s",
+        TSW_COUNT(self->budget_bytes), needed, tsw_size_label(needed).text,
+        could_split ? ", unless it is split on \"" : "", could_split ? self->name : "",
+        could_split ? "\"" : "");
 }
 
 // Plans the whole run from runs of one row and of two. A model that cannot run those is measured

@@ -357,6 +357,10 @@ void tsw_loaded_destroy(tsw_loaded *loaded) {
     tsw_free(&loaded->allocator, loaded);
 }
 
+void tsw_loaded_discard_tables(const tsw_loaded *loaded) {
+    if (!loaded->pager.steps.count) tsw_tables_discard(&loaded->tables);
+}
+
 tsw_weight_stats tsw_loaded_stats(const tsw_loaded *loaded) {
     tsw_weight_stats stats = {.private_bytes = loaded->private_bytes,
                               .shared_bytes = loaded->shared_bytes,

@@ -66,6 +66,8 @@ tsw_status tsw_loaded_create_beside(const tsw_loaded *first, const tsw_load_opti
 tsw_status tsw_loaded_optimize_small(const tsw_loaded *loaded, const char *const *settings,
                                      tsw_bytes *out_graph, tsw_error *error);
 void tsw_loaded_destroy(tsw_loaded *loaded); // Accepts NULL.
+// Lets go of the rows that runs have read of its tables, unless the pager sees to that.
+void tsw_loaded_discard_tables(const tsw_loaded *loaded);
 tsw_weight_stats tsw_loaded_stats(const tsw_loaded *loaded);
 
 #endif

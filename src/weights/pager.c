@@ -13,8 +13,8 @@ tsw_status tsw_pager_init(tsw_pager *pager, tsw_ir *ir, const tsw_entry *entry,
                          .packed = packed,
                          .tables = tables,
                          .budget_bytes = budget_bytes,
-                         .lock = TSW_LOCK_INIT,
-                         .round = 1};
+                         .own = {TSW_LOCK_INIT, .round = 1},
+                         .residency = &pager->own};
     TSW_TRY(tsw_rewrite_add_steps(ir, WORTH_A_STEP_BYTES, &pager->steps, error));
     uint64_t largest = 0;
     for (size_t i = 0; i < pager->steps.count; i++)
@@ -34,8 +34,22 @@ void tsw_pager_release(tsw_pager *pager) {
     *pager = (tsw_pager){0};
 }
 
+static void let_go(const tsw_pager *self) {
+    enum { WORTH_A_WALK_ROWS = 16 };
+    tsw_residency *residency = self->residency;
+    const char *start = self->entry->data;
+    tsw_tables_discard_others(self->tables, start, start + self->entry->header.packed_offset);
+    if (residency->table_rows >= WORTH_A_WALK_ROWS) {
+        tsw_tables_discard(self->tables);
+        residency->table_rows = 0;
+    }
+    if (residency->packed) tsw_packed_discard(residency->packed);
+    residency->packed = self->packed;
+    residency->bytes = 0;
+    residency->round++;
+}
+
 void tsw_pager_step(void *pager, int64_t index, const tsw_tensor *value) {
-    (void)value;
     tsw_pager *self = pager;
     if ((uint64_t)index >= self->steps.count) return;
     // Pages come in huge ones, which reach beyond a run of weights at both ends.
@@ -43,21 +57,14 @@ void tsw_pager_step(void *pager, int64_t index, const tsw_tensor *value) {
     // How much of a table is read only the ids can tell, so it counts whole.
     const tsw_weight_step *step = &self->steps.items[index];
     uint64_t bytes = step->bytes + step->table_bytes;
-    tsw_lock_take(&self->lock);
-    if (self->step_rounds[index] != self->round) {
-        if (self->resident_bytes + bytes > room) {
-            const char *start = self->entry->data;
-            tsw_tables_discard_others(self->tables, start,
-                                      start + self->entry->header.packed_offset);
-            if (self->read_table) tsw_tables_discard(self->tables);
-            self->read_table = false;
-            tsw_packed_discard(self->packed);
-            self->resident_bytes = 0;
-            self->round++;
-        }
-        self->resident_bytes += bytes;
-        self->read_table |= step->table_bytes > 0;
-        self->step_rounds[index] = self->round;
+    tsw_residency *residency = self->residency;
+    tsw_lock_take(&residency->lock);
+    if (self->step_rounds[index] != residency->round) {
+        if (residency->bytes + bytes > room || residency->packed != self->packed) let_go(self);
+        residency->bytes += bytes;
+        self->step_rounds[index] = residency->round;
     }
-    tsw_lock_drop(&self->lock);
+    if (step->table_bytes)
+        residency->table_rows += value ? tsw_tensor_element_count(value) : UINT32_MAX;
+    tsw_lock_drop(&residency->lock);
 }

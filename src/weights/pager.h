@@ -17,7 +17,16 @@
 #include "weights/steps.h"
 #include "weights/tables.h"
 
-// Start from all zero.
+// What may be resident of a model's weights.
+typedef struct tsw_residency {
+    tsw_lock lock;  // Over all below, and each pager's `step_rounds`.
+    uint64_t round; // Counts the times that it has let go, from one.
+    uint64_t bytes;
+    uint64_t table_rows;             // Read since the tables were last let go of.
+    const tsw_packed_blocks *packed; // Of the program that took the last step, or NULL.
+} tsw_residency;
+
+// One for each program of a model. Start from all zero. It must not move.
 typedef struct tsw_pager {
     tsw_allocator allocator;
     const tsw_entry *entry;
@@ -25,11 +34,8 @@ typedef struct tsw_pager {
     const tsw_tables *tables;
     tsw_weight_steps steps;
     uint64_t budget_bytes;
-    tsw_lock lock;         // Over all below.
-    uint64_t round;        // Counts the times that it has let go, from one.
-    uint64_t *step_rounds; // For each step, the last round in which it ran.
-    uint64_t resident_bytes;
-    bool read_table; // In this round.
+    uint64_t *step_rounds;         // For each step, the last round in which it ran.
+    tsw_residency own, *residency; // A later program's is the first one's.
 } tsw_pager;
 
 // Adds the steps to the entry's graph. Fails with TSW_ERR_NO_FIT if one alone is above the budget.

@@ -186,9 +186,10 @@ static tsw_status list_entry(handover *h, tsw_onnx *onnx, tsw_error *error) {
     }
     loaded->shared_bytes = h->weight_bytes;
     loaded->private_bytes = total - TSW_MIN(total, h->weight_bytes);
-    if (!budget || budget >= total) return TSW_OK;
+    if (!budget || (budget >= total && !loaded->first)) return TSW_OK;
     TSW_TRY(tsw_pager_init(&loaded->pager, &onnx->ir, entry, &loaded->packed, &loaded->tables,
                            budget, error));
+    if (loaded->first) loaded->pager.residency = loaded->first->pager.residency;
     return tsw_onnx_write(onnx, &h->graph, error);
 }
 

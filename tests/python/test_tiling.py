@@ -7,6 +7,7 @@ import random
 import resource
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -186,6 +187,22 @@ def test_a_pyramid_of_resized_maps_is_joined_in_strips(tmp_path):
     path = save_model(tmp_path / "m.onnx", text, **weights, **scales)
     stats = run_and_compare(tenstow.Runner(path, threads=1, tile_bytes=30_000), path, 1, 4, 640, 96)
     assert stats.arena_bytes < 96 * 320 * 48 * 4 / 2
+
+
+def test_tiled_and_whole_runs_share_a_weight_budget(tmp_path):
+    steps = " ".join(
+        f"h{i} = MatMul(t{i}, up{i})  r{i} = Tanh(h{i})  t{i + 1} = MatMul(r{i}, down{i})"
+        for i in range(12)
+    )
+    weights = {f"up{i}": seeded(128, 4000, seed=i) for i in range(12)}
+    weights |= {f"down{i}": seeded(4000, 128, seed=i) for i in range(12)}
+    text = f"m (float[n, 128] x) => (float[n, 128] t12) {{ t0 = Neg(x)  {steps} }}"
+    path = save_model(tmp_path / "m.onnx", text, **weights)
+    runner = tenstow.Runner(path, threads=1, weight_budget="12MiB")
+    for rows, is_tiled in (1000, True), (3, False), (1100, True):
+        assert (run_and_compare(runner, path, rows, 128).tiled_regions > 0) == is_tiled
+        mapped = Path("/proc/self/smaps").read_text().split(runner.weights.entry)[1:]
+        assert 0 < sum(int(part.split("Rss:")[1].split()[0]) for part in mapped) <= 12 << 10
 
 
 def test_threads_share_the_tiled_program(attention):

@@ -77,11 +77,24 @@ static void flood(tile_search *s, uint8_t bit) {
     }
 }
 
+static bool reads_few_weights(const tile_search *s, const tile_region *region) {
+    const tile_study *study = s->study;
+    uint64_t bytes = 0;
+    for (size_t i = 0; study->most_weight_bytes && i < region->reads.count; i++) {
+        const tile_read *read = &region->reads.items[i];
+        if (study->ir->value_details.items[read->value].tensor != TSW_NO_ID &&
+            !tsw_ir_has(study->ir, region->members.items[read->member].node, TRAIT_LOOKS_UP))
+            bytes += tsw_study_bytes(study, read->value, s->surveyor.numbers);
+    }
+    return bytes <= study->most_weight_bytes;
+}
+
 // Whether the listed nodes are a region that this run would cut.
 static bool is_region(tile_search *s) {
     tile_region region;
     tile_schedule *schedule = NULL;
-    if (tsw_tile_region_describe(&s->surveyor, (tsw_ids){s->list, s->listed}, &region))
+    if (tsw_tile_region_describe(&s->surveyor, (tsw_ids){s->list, s->listed}, &region) &&
+        reads_few_weights(s, &region))
         s->surveyor.failed =
             tsw_tile_schedule_create(s->study, &region, s->surveyor.numbers, s->grain, &schedule,
                                      NULL) == TSW_ERR_NO_MEMORY;

@@ -23,7 +23,8 @@ typedef struct tile_study {
     TSW_ARRAY(ir_sym) unknown; // Extents that depend on the data. All others follow from them.
     uint32_t block;            // Channels in a block. With zero, no blocked value is cut in strips.
     const char *weights;       // What the offsets of external constants count from, or NULL.
-    uint32_t shares;           // The most parts that a kernel divides its work into.
+    uint64_t most_weight_bytes; // That one region may read. Zero means any.
+    uint32_t shares;            // The most parts that a kernel divides its work into.
 } tile_study;
 
 // Borrows `ir`, which is settled. Release the study even after a failure.
