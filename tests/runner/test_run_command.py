@@ -154,7 +154,7 @@ def test_a_budget_that_is_too_small_is_status_1(tenstow, double):
     options = ["run", double, "--dim", "batch=1000000", "--budget", "1MiB", "--json"]
     done = tenstow(*options, status=1)
     assert done.stdout == '{"needed_bytes": 16000000}\n'
-    assert "smallest budget that would do is 16,000,000 bytes" in done.stderr
+    assert "smallest budget that would do is 16000000 bytes" in done.stderr
 
 
 def test_state_is_carried_from_repeat_to_repeat(tenstow, double):

@@ -238,7 +238,7 @@ def test_a_refused_budget_names_the_smallest_that_works(tool, encoder, split):
     with pytest.raises(RunnerError, match="does not fit") as refusal:
         runner.run(**inputs)
     needed = runner.stats.needed
-    assert f"would do is {needed:,} bytes" in str(refusal.value)
+    assert f"would do is {needed} bytes" in str(refusal.value)
     assert ('split on "batch"' in str(refusal.value)) == (split is None)
     assert runner.stats.unplanned < 100  # No more than a row or two was run.
 
@@ -274,7 +274,7 @@ def test_a_budget_holds_when_later_rows_need_more(tool, model):
 def test_a_fixed_shape_is_measured_by_its_first_run(tool, model):
     runner = tool.open(model("h = Neg(x) y = Concat<axis = 1>(h, x)", "float[50, 8] x"), budget=99)
     for _ in range(2):
-        with pytest.raises(RunnerError, match="would do is 4,800 bytes"):
+        with pytest.raises(RunnerError, match="would do is 4800 bytes"):
             runner.run(x=seeded(50, 8))
     assert runner.stats.unplanned == 0
 
