@@ -42,10 +42,8 @@ static void add_output(tsw_ir *ir) {
     at = append(ir, OP_LeakyRelu, TSW_IDS(at),
                 (ir_attribute){"alpha", IR_FLOAT, 1, .items = &slope});
     at = append(ir, OP_Transpose, TSW_IDS(at), (ir_attribute){"perm", IR_INTS, 2, .items = order});
-    uint32_t tensor =
-        tsw_ir_add_tensor(ir, 0, TSW_F32, (tsw_shape){0}, (ir_storage){IR_MEMORY, .data = &half});
-    uint32_t a = append(ir, OP_Constant, (tsw_ids){0},
-                        (ir_attribute){"value", IR_TENSOR, .tensors = {tensor, 1}});
+    uint32_t a = tsw_ir_add_constant(ir, 0, "half", TSW_F32, (tsw_shape){0},
+                                     (ir_storage){IR_MEMORY, .data = &half});
     uint32_t b = append(ir, OP_Constant, (tsw_ids){0},
                         (ir_attribute){"value_floats", IR_FLOATS, 1, .items = &three});
     tsw_ir_add_node(ir, 0, TSW_NO_ID, OP_Sum, TSW_IDS(at, a, b), TSW_IDS(z));

@@ -136,3 +136,26 @@ def test_but_they_must_be_equal_to_the_last_byte(generate, place):
     changed.flat[place] += 1
     table.raw_data = changed.tobytes()
     assert "to give the first run what it gives later ones" in generate(model)
+
+
+def with_regrouped_heads(order, summed=False):
+    """Normalises each head of the queries as Qwen3 does, with positions and heads on one axis."""
+    model, b = gpt2(), Builder(prefix="heads")
+    place = next(i for i, node in enumerate(model.graph.node) if node.op_type == "MatMul")
+    x = b.Reshape("raw", [0, 0, HEADS, HEAD])
+    x = b.Reshape(b.Transpose(x, perm=order), [0, -1, HEAD])
+    x = b.LayerNormalization(x, np.ones(HEAD))
+    if summed:
+        x = b.CumSum(x, 1)
+    b.Reshape(x, [0, -1, WIDTH], out=model.graph.node[place].output[0])
+    model.graph.node[place].output[0] = "raw"
+    model.graph.initializer.extend(b.constants)
+    for i, node in enumerate(b.nodes):
+        model.graph.node.insert(place + 1 + i, node)
+    return model
+
+
+def test_heads_may_share_an_axis_with_the_positions_that_they_follow(generate):
+    assert generate(with_regrouped_heads([0, 1, 2, 3])) == 128
+    assert "cannot be followed" in generate(with_regrouped_heads([0, 2, 1, 3]))
+    assert "CumSum" in generate(with_regrouped_heads([0, 1, 2, 3], summed=True))

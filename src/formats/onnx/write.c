@@ -143,8 +143,7 @@ static tsw_status copy_field(onnx_writer *w, onnx_message kind, tsw_pb_field fie
 static tsw_status write_attribute(onnx_writer *w, const ir_attribute *attribute) {
     static const uint8_t codes[] = {[IR_INT] = ONNX_KIND_INT,       [IR_INTS] = ONNX_KIND_INTS,
                                     [IR_FLOAT] = ONNX_KIND_FLOAT,   [IR_FLOATS] = ONNX_KIND_FLOATS,
-                                    [IR_STRING] = ONNX_KIND_STRING, [IR_TENSOR] = ONNX_KIND_TENSOR,
-                                    [IR_GRAPH] = ONNX_KIND_GRAPH};
+                                    [IR_STRING] = ONNX_KIND_STRING, [IR_GRAPH] = ONNX_KIND_GRAPH};
     if (attribute->source.at) {
         tsw_pb_field field = {PB_BYTES(NODE_ATTRIBUTE), .bytes = attribute->source};
         return copy_field(w, ONNX_ATTRIBUTE, field,
@@ -162,8 +161,6 @@ static tsw_status write_attribute(onnx_writer *w, const ir_attribute *attribute)
                          ((const float *)attribute->items)[i]);
     if (kind == IR_STRING)
         tsw_pb_put_bytes(w->out, ATTRIBUTE_STRING, attribute->items, attribute->count);
-    if (kind == IR_TENSOR)
-        TSW_TRY(write_tensor(w, ATTRIBUTE_TENSOR, attribute->tensors.first, false));
     if (kind == IR_GRAPH) TSW_TRY(write_nested(w, ATTRIBUTE_GRAPH, attribute->bodies.first));
     tsw_pb_close(w->out, opened);
     return TSW_OK;

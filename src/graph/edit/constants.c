@@ -31,8 +31,8 @@ void tsw_ir_relocate(tsw_ir *ir, uint32_t tensor, ir_storage storage) {
 }
 
 // A new tensor takes its type and shape from its value.
-static uint32_t add_stored_value(tsw_ir *ir, uint32_t subgraph, const char *stem, tsw_dtype dtype,
-                                 tsw_shape shape, ir_storage storage, bool is_initializer) {
+uint32_t tsw_ir_add_constant(tsw_ir *ir, uint32_t subgraph, const char *stem, tsw_dtype dtype,
+                             tsw_shape shape, ir_storage storage) {
     uint32_t id = tsw_ir_add_value(ir, subgraph, stem);
     if (ir->failed) return TSW_NO_ID;
     tsw_value *value = &ir->values.items[id];
@@ -43,13 +43,8 @@ static uint32_t add_stored_value(tsw_ir *ir, uint32_t subgraph, const char *stem
     assert(status == TSW_OK);
     (void)status;
     ir_tensor tensor = {dtype, value->data_bytes, .value = id, .subgraph = subgraph};
-    tsw_ir_relocate(ir, tsw_ir_define_tensor(ir, tensor, is_initializer), storage);
+    tsw_ir_relocate(ir, tsw_ir_define_tensor(ir, tensor, true), storage);
     return ir->failed ? TSW_NO_ID : id;
-}
-
-uint32_t tsw_ir_add_constant(tsw_ir *ir, uint32_t subgraph, const char *stem, tsw_dtype dtype,
-                             tsw_shape shape, ir_storage storage) {
-    return add_stored_value(ir, subgraph, stem, dtype, shape, storage, true);
 }
 
 uint32_t tsw_ir_add_ints(tsw_ir *ir, uint32_t subgraph, const char *stem, const int64_t *ints,
@@ -59,15 +54,6 @@ uint32_t tsw_ir_add_ints(tsw_ir *ir, uint32_t subgraph, const char *stem, const 
         bytes[i] = (uint8_t)((uint64_t)ints[i / sizeof *ints] >> (i % sizeof *ints * 8));
     return tsw_ir_add_constant(ir, subgraph, stem, TSW_I64, TSW_SHAPE(count),
                                (ir_storage){IR_MEMORY, .data = bytes});
-}
-
-uint32_t tsw_ir_add_tensor(tsw_ir *ir, uint32_t subgraph, tsw_dtype dtype, tsw_shape shape,
-                           ir_storage storage) {
-    uint32_t value = add_stored_value(ir, subgraph, "tensor", dtype, shape, storage, false);
-    if (ir->failed) return TSW_NO_ID;
-    // It is no part of the graph, and is there only to hold the shape.
-    ir->value_details.items[value].removed = true;
-    return ir->value_details.items[value].tensor;
 }
 
 bool tsw_ir_can_hoist(const tsw_ir *ir, uint32_t tensor) {

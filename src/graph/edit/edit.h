@@ -60,8 +60,8 @@ void tsw_ir_set_input(tsw_ir *ir, uint32_t node, uint32_t index, uint32_t value)
 void tsw_ir_replace_reads(tsw_ir *ir, uint32_t from, uint32_t to);
 
 // Adds an attribute, or replaces the one of that name, which must hold no tensor or body. Give the
-// `name` and `kind`, with `items` and `count` for numbers and strings, one of tsw_ir_add_tensor in
-// `tensors`, or one of tsw_ir_add_subgraph in `bodies`.
+// `name` and `kind`, with `items` and `count` for numbers and strings, or one of
+// tsw_ir_add_subgraph in `bodies`. It holds no tensor.
 void tsw_ir_set_attribute(tsw_ir *ir, uint32_t node, ir_attribute attribute);
 void tsw_ir_set_int(tsw_ir *ir, uint32_t node, const char *name, int64_t number);
 
@@ -80,9 +80,6 @@ uint32_t tsw_ir_add_constant(tsw_ir *ir, uint32_t subgraph, const char *stem, ts
 // The same for a list of int64, which is copied.
 uint32_t tsw_ir_add_ints(tsw_ir *ir, uint32_t subgraph, const char *stem, const int64_t *ints,
                          uint32_t count);
-// A tensor for an attribute of a node in `subgraph`. Returns the tensor.
-uint32_t tsw_ir_add_tensor(tsw_ir *ir, uint32_t subgraph, tsw_dtype dtype, tsw_shape shape,
-                           ir_storage storage);
 // Says that the same bytes are now at `storage`, which is not IR_ENCODED.
 void tsw_ir_relocate(tsw_ir *ir, uint32_t tensor, ir_storage storage);
 

@@ -93,10 +93,3 @@ int64_t tsw_ir_constant_ints(const tsw_ir *ir, uint32_t value, int64_t *out_ints
 int64_t tsw_ir_axis(const tsw_ir *ir, uint32_t node) {
     return tsw_ir_attribute_int(ir, node, "axis", tsw_ir_operator(ir, node)->axis);
 }
-
-int64_t tsw_ir_axes(const tsw_ir *ir, uint32_t node, int64_t *out_axes, size_t capacity) {
-    uint32_t given = tsw_ir_input(ir, node, 1);
-    if (given != TSW_NO_ID) return tsw_ir_constant_ints(ir, given, out_axes, capacity);
-    if (!tsw_ir_attribute(ir, node, "axes")) return 0;
-    return tsw_ir_attribute_ints(ir, node, "axes", out_axes, capacity);
-}

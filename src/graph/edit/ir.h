@@ -221,8 +221,5 @@ int64_t tsw_ir_constant_ints(const tsw_ir *ir, uint32_t value, int64_t *out_ints
 
 // The attribute "axis", or the operator's default. It may count from the back.
 int64_t tsw_ir_axis(const tsw_ir *ir, uint32_t node);
-// The "axes" of a node, from input 1 or else the attribute. Stores up to `capacity` and returns how
-// many there are: zero if none are given, and -1 if only a run would tell.
-int64_t tsw_ir_axes(const tsw_ir *ir, uint32_t node, int64_t *out_axes, size_t capacity);
 
 #endif

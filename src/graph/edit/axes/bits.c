@@ -223,7 +223,8 @@ bool tsw_attends_in_blocks(const tsw_ir *ir, uint32_t node) {
 static ir_bits of_attention(const shaped_node *n, const ir_shape *y, int32_t axis) {
     const ir_shape *keys = tsw_node_input(n, 1);
     ir_sym two = tsw_sym_number(n->symbols, 2);
-    if (y->dtype != TSW_F32) return never;
+    // In later releases, this one divides a head among threads by the size of the batch.
+    if (y->dtype != TSW_F32 || n->op->code == OP_ms_GroupQueryAttention) return never;
     if (axis != y->rank - 2) return always;
     if (keys->rank < 3 || tsw_attends_in_blocks(n->ir, n->id)) return never;
     int64_t heads = tsw_node_int(n, "num_heads", tsw_node_int(n, "q_num_heads", 1));

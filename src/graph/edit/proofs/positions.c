@@ -2,7 +2,8 @@
 //
 // An axis holds the run's own positions, the queries, or those from the start, the keys. A value
 // follows if each element is a function of its places in the whole sequence, however that is cut
-// into runs. One with both axes need do so only where the key is not after the query.
+// into runs. One with both axes need do so only where the key is not after the query. An axis of
+// the queries may have several consecutive places for each, as where heads are normalised.
 //
 // Three steps go beyond the axis rules. A past with new positions after it follows, by induction,
 // if it is the next run's past. A softmax over the keys follows if every later key is hidden and
@@ -31,7 +32,8 @@ static position_axes axes_of(const decoder_flow *self, const ir_shape *shape) {
 
 static ir_sym place(ir_flow *flow, ir_sym extent, ir_sym index) {
     const decoder_flow *self = (const decoder_flow *)flow;
-    return extent == self->count ? tsw_sym_add(&flow->shapes.symbols, index, self->past) : index;
+    if (extent == self->count) return tsw_sym_add(&flow->shapes.symbols, index, self->past);
+    return extent == self->total || extent == self->past ? index : SYM_UNKNOWN;
 }
 
 bool tsw_decoder_element(ir_flow *flow, uint32_t value, const ir_sym *index, ir_sym *out_element) {
@@ -239,6 +241,28 @@ static flow_value judge_by_rules(decoder_flow *self, const shaped_node *n, uint3
     return found;
 }
 
+// The only cut axis, if it has the same number of places for each of the run's positions. Else -1.
+static int32_t axis_by_queries(decoder_flow *self, const ir_shape *shape) {
+    ir_symbols *s = &self->flow.shapes.symbols;
+    uint32_t axes = tsw_flow_cut_axes(&self->flow, shape);
+    if (!axes || axes & (axes - 1)) return -1;
+    int32_t axis = __builtin_ctz(axes);
+    return tsw_sym_marks(s, tsw_sym_divide(s, shape->dims[axis], self->count)) ? -1 : axis;
+}
+
+// Whether a view keeps the elements of each position together, as from [1, positions, heads *
+// width] to [1, positions * heads, width] and back.
+static bool regroups(decoder_flow *self, const shaped_node *n) {
+    const ir_shape *x = tsw_node_input(n, 0), *y = tsw_node_output(n, 0);
+    int32_t from = axis_by_queries(self, x), to = axis_by_queries(self, y);
+    if (n->op->rule != AXES_RESHAPE || from < 0 || to < 0 ||
+        tsw_flow_input(&self->flow, n, 0).kind != FLOW_FOLLOWS ||
+        !tsw_flow_only_shapes(&self->flow, n, 1))
+        return false;
+    ir_sym outer = tsw_shapes_product(n->shapes, x, 0, from);
+    return outer && outer == tsw_shapes_product(n->shapes, y, 0, to);
+}
+
 static flow_value judge(ir_flow *flow, const shaped_node *n, uint32_t output) {
     decoder_flow *self = (decoder_flow *)flow;
     const ir_shape *y = tsw_node_output(n, output);
@@ -252,7 +276,10 @@ static flow_value judge(ir_flow *flow, const shaped_node *n, uint32_t output) {
         if (note) return (flow_value){FLOW_FOLLOWS, .note = note};
     }
     flow_value found = judge_by_rules(self, n, output);
-    if (found.kind == FLOW_FOLLOWS) return axes.plain ? found : tsw_flow_mixed(n, FAULT_UNSHAPED);
+    if (found.kind == FLOW_FOLLOWS)
+        return axes.plain || axis_by_queries(self, y) >= 0 ? found
+                                                           : tsw_flow_mixed(n, FAULT_UNSHAPED);
+    if (regroups(self, n)) return (flow_value){.kind = FLOW_FOLLOWS};
     bool has_positions = axes.query >= 0 || axes.key >= 0;
     return has_positions && follows_by_formula(self, n->outputs.ids[output])
                ? (flow_value){.kind = FLOW_FOLLOWS}

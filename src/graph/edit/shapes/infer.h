@@ -9,9 +9,8 @@
 void tsw_infer_arrangement(const shaped_node *n, uint32_t output, ir_shape *y); // Moves elements.
 void tsw_infer_computation(const shaped_node *n, uint32_t output, ir_shape *y); // Any other.
 
-// The extent that two must share for the node to run, and that which they are broadcast to.
+// The extent that two must share for the node to run.
 ir_sym tsw_infer_agreed(const shaped_node *n, ir_sym a, ir_sym b);
-ir_sym tsw_infer_broadcast(const shaped_node *n, ir_sym a, ir_sym b);
 // Broadcasts `y` with `x`.
 void tsw_infer_widen(const shaped_node *n, ir_shape *y, const ir_shape *x);
 

@@ -12,7 +12,7 @@ ir_sym tsw_infer_agreed(const shaped_node *n, ir_sym a, ir_sym b) {
     return is_number(n, a) ? a : is_number(n, b) ? b : TSW_MIN(a, b);
 }
 
-ir_sym tsw_infer_broadcast(const shaped_node *n, ir_sym a, ir_sym b) {
+static ir_sym broadcast(const shaped_node *n, ir_sym a, ir_sym b) {
     if (a == SYM_ONE || b == SYM_ONE) return a == SYM_ONE ? b : a;
     ir_sym agreed = tsw_infer_agreed(n, a, b);
     if (agreed) return agreed;
@@ -26,8 +26,8 @@ void tsw_infer_widen(const shaped_node *n, ir_shape *y, const ir_shape *x) {
     y->rank = x->rank == TSW_ANY || y->rank == TSW_ANY ? TSW_ANY : TSW_MAX(x->rank, y->rank);
     for (int32_t back = 1; back <= y->rank; back++)
         y->dims[y->rank - back] =
-            tsw_infer_broadcast(n, back <= old.rank ? old.dims[old.rank - back] : SYM_ONE,
-                                back <= x->rank ? x->dims[x->rank - back] : SYM_ONE);
+            broadcast(n, back <= old.rank ? old.dims[old.rank - back] : SYM_ONE,
+                      back <= x->rank ? x->dims[x->rank - back] : SYM_ONE);
 }
 
 // Gives the mixed axes an extent of one, or drops them.
@@ -92,9 +92,8 @@ static void product(const shaped_node *n, const ir_shape *a, ir_shape *y) {
     if (!tsw_node_product(n, &axes)) return;
     y->rank = axes.rank;
     for (int32_t axis = 0; axis < y->rank; axis++)
-        y->dims[axis] =
-            tsw_infer_broadcast(n, axes.of[0][axis] < 0 ? SYM_ONE : a->dims[axes.of[0][axis]],
-                                axes.of[1][axis] < 0 ? SYM_ONE : b->dims[axes.of[1][axis]]);
+        y->dims[axis] = broadcast(n, axes.of[0][axis] < 0 ? SYM_ONE : a->dims[axes.of[0][axis]],
+                                  axes.of[1][axis] < 0 ? SYM_ONE : b->dims[axes.of[1][axis]]);
     if (axes.packed_columns)
         y->dims[axes.columns] = tsw_sym_number(n->symbols, axes.packed_columns);
 }
