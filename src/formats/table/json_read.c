@@ -23,7 +23,7 @@ static const char *const keys[KEYS] = {"format",   "version", "buffers",     "st
 
 enum { NEEDED_FIELDS = 4, FIELDS = 11 };
 static const struct {
-    char key[16];
+    const char *key;
     enum { TEXT, STEP, COUNT, GAPS } kind;
     size_t offset; // In a tsw_row.
 } fields[FIELDS] = {
@@ -39,15 +39,6 @@ static const struct {
     {"parent_offset", COUNT, offsetof(tsw_row, buffer.offset)},
     {"gaps", GAPS, 0},
 };
-
-// An index in `fields`, or else FIELDS.
-static size_t find_field(tsw_chars key) {
-    for (size_t i = 0; i < FIELDS && key.length && key.length < sizeof fields[i].key; i++)
-        if (fields[i].key[0] == *key.text && !fields[i].key[key.length] &&
-            !memcmp(fields[i].key, key.text, key.length))
-            return i;
-    return FIELDS;
-}
 
 static bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 
@@ -135,7 +126,8 @@ static tsw_status add_gap(tsw_rows *rows, json_t *object, tsw_error *error) {
 
 static tsw_status read_field(tsw_rows *rows, const char *key, const json_t *value, tsw_row *row,
                              tsw_error *error) {
-    size_t index = find_field((tsw_chars){key, strlen(key)});
+    size_t index = 0;
+    while (index < FIELDS && strcmp(key, fields[index].key)) index++;
     if (index == FIELDS) return unknown_key(key, error);
     if (index >= NEEDED_FIELDS && json_is_null(value)) return TSW_OK;
     void *target = (char *)row + fields[index].offset;
@@ -159,50 +151,6 @@ static tsw_status add_buffer(tsw_rows *rows, json_t *object, tsw_error *error) {
     return tsw_rows_add(rows, &row, error);
 }
 
-static bool take_plain_text(plan_reader *reader, tsw_chars *out) {
-    if (!take(reader, '"')) return false;
-    const char *at = reader->at;
-    while (at < reader->end && *at >= ' ' && *at <= '~' && *at != '"' && *at != '\\') at++;
-    *out = (tsw_chars){reader->at, (size_t)(at - reader->at)};
-    reader->at = at;
-    return at < reader->end && *reader->at++ == '"';
-}
-
-// At most 18 digits, which cannot overflow. What follows is the caller's to check.
-static bool take_plain_number(plan_reader *reader, uint64_t *out) {
-    *out = 0;
-    if (take(reader, '0')) return true;
-    const char *first = reader->at, *at = first;
-    for (; at < reader->end && at - first < 18 && *at >= '0' && *at <= '9'; at++)
-        *out = *out * 10 + (uint64_t)(*at - '0');
-    reader->at = at;
-    return at > first;
-}
-
-// Nearly every buffer is only plain ASCII and digits, which this reads several times faster than
-// jansson. It takes nothing else, so every other form and every fault is left to jansson.
-static bool take_plain_buffer(plan_reader *reader, tsw_row *row) {
-    plan_reader ahead = *reader;
-    if (!take(&ahead, '{')) return false;
-    const char *first = ahead.blame;
-    uint32_t seen = 0, needed = (1u << NEEDED_FIELDS) - 1;
-    do {
-        tsw_chars key;
-        if (!take_plain_text(&ahead, &key) || !take(&ahead, ':')) return false;
-        size_t index = find_field(key);
-        if (index == FIELDS || fields[index].kind == GAPS || seen >> index & 1) return false;
-        seen |= 1u << index;
-        void *target = (char *)row + fields[index].offset;
-        if (!(fields[index].kind == TEXT ? take_plain_text(&ahead, target)
-                                         : take_plain_number(&ahead, target)))
-            return false;
-    } while (take(&ahead, ','));
-    if (!take(&ahead, '}') || (seen & needed) != needed) return false;
-    reader->at = ahead.at;
-    reader->blame = first;
-    return true;
-}
-
 static tsw_status add_step(tsw_rows *rows, json_t *value, tsw_error *error) {
     const char *name = NULL;
     TSW_TRY(keep_text(rows, value, "steps", &name, error));
@@ -215,11 +163,6 @@ static tsw_status read_list(plan_reader *reader,
     TSW_TRY(expect(reader, '[', error));
     if (take(reader, ']')) return TSW_OK;
     do {
-        tsw_row row = {.offset = TSW_NO_OFFSET, .hint = TSW_NO_OFFSET};
-        if (add == add_buffer && take_plain_buffer(reader, &row)) {
-            TSW_TRY(tsw_rows_add(reader->rows, &row, error));
-            continue;
-        }
         json_t *item;
         TSW_TRY(take_value(reader, &item, error));
         tsw_status status = add(reader->rows, item, error);
