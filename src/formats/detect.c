@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/names.h"
+#include "formats/table/rows.h"
 #include "tenstow/format.h"
 
 enum { SAMPLE_BYTES = 1024 };
@@ -52,18 +53,22 @@ static tsw_format text_format(const char *text, size_t size) {
 tsw_status tsw_format_detect(const void *data, size_t size, tsw_format *out_format,
                              tsw_error *error) {
     const char *bytes = data;
-    size_t skip = starts(bytes, size, "\xEF\xBB\xBF") ? 3 : 0;
     if (starts(bytes, size, "\x93NUMPY")) {
         *out_format = TSW_FORMAT_NPY;
     } else if (size >= 8 && (starts(bytes + 4, 4, "TFL3") || starts(bytes + 4, 4, "CIR0")) &&
                !is_text(data, size)) {
         *out_format = TSW_FORMAT_TFLITE;
     } else {
-        while (skip < size && bytes[skip] && strchr(" \t\r\n", bytes[skip])) skip++;
-        const char *what = mistake(size ? bytes + skip : "", size - skip);
+        tsw_chars text = tsw_chars_of_file(data, size), rest = text;
+        while (rest.length && *rest.text && strchr(" \t\r\n", *rest.text)) rest.text++, rest.length--;
+        const char *what = mistake(rest.text, rest.length);
         if (what) return TSW_FAIL(error, TSW_ERR_FORMAT, "the file is %s", what);
-        *out_format = text_format(bytes + skip, size - skip);
-        if (*out_format == TSW_FORMAT_CSV && !is_text(data, size)) *out_format = TSW_FORMAT_ONNX;
+        *out_format = text_format(rest.text, rest.length);
+        // A name in a table may hold a control character. An ONNX model starts with its version,
+        // tagged 8, and its own text might hold a header.
+        if (*out_format == TSW_FORMAT_CSV && !is_text(data, size) &&
+            (*bytes == 8 || !tsw_csv_has_header(text)))
+            *out_format = TSW_FORMAT_ONNX;
     }
     return TSW_OK;
 }

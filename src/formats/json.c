@@ -1,9 +1,8 @@
 #include "formats/json.h"
 
-#include <string.h>
-
 #include "base/bytes.h"
 #include "base/error.h"
+#include "formats/chars.h"
 
 tsw_status tsw_json_load(const void *data, size_t size, size_t flags, json_t **out_root,
                          tsw_error *error) {
@@ -11,10 +10,9 @@ tsw_status tsw_json_load(const void *data, size_t size, size_t flags, json_t **o
     if (size > TSW_MAX_JSON_BYTES)
         return TSW_FAIL(error, TSW_ERR_LIMIT, "JSON is limited to %s, and this is %s",
                         tsw_size_label(TSW_MAX_JSON_BYTES).text, tsw_size_label(size).text);
-    size_t mark = size >= 3 && !memcmp(data, "\xEF\xBB\xBF", 3) ? 3 : 0;
+    tsw_chars text = tsw_chars_of_file(data, size);
     json_error_t cause = {0};
-    *out_root = json_loadb(size ? (const char *)data + mark : "", size - mark,
-                           flags | JSON_DECODE_ANY, &cause);
+    *out_root = json_loadb(text.text, text.length, flags | JSON_DECODE_ANY, &cause);
     if (*out_root) return TSW_OK;
     if (!cause.text[0] || json_error_code(&cause) == json_error_out_of_memory)
         return tsw_no_memory(error);

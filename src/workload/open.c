@@ -3,8 +3,8 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "formats/table/rows.h"
 #include "formats/table/table.h"
+#include "tenstow/format.h"
 #include "workload/workload.h"
 
 static tsw_status open_table(tsw_workload *w, const tsw_workload_options *options,
@@ -48,7 +48,7 @@ static tsw_status check_options(const tsw_workload_options *options, tsw_format 
 
 static tsw_status load(tsw_workload *w, const tsw_workload_options *options, tsw_error *error) {
     tsw_format format;
-    TSW_TRY(tsw_table_detect(w->file.data, w->file.size, &format, error));
+    TSW_TRY(tsw_format_detect(w->file.data, w->file.size, &format, error));
     TSW_TRY(check_options(options, format, error));
     TSW_TRY(format == TSW_FORMAT_ONNX     ? tsw_workload_record(w, options, error)
             : format == TSW_FORMAT_TFLITE ? open_tflite(w, options, error)

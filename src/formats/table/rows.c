@@ -5,6 +5,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "tenstow/format.h"
 
 static int by_first_step(const void *left, const void *right) {
     const tsw_gap *a = left, *b = right;
@@ -112,26 +113,11 @@ static tsw_status finish(tsw_rows *rows, tsw_error *error) {
     return TSW_OK;
 }
 
-tsw_chars tsw_chars_of_file(const void *data, size_t size) {
-    size_t mark = size >= 3 && !memcmp(data, "\xEF\xBB\xBF", 3) ? 3 : 0;
-    return (tsw_chars){(const char *)data + mark, size - mark};
-}
-
-tsw_status tsw_table_detect(const void *data, size_t size, tsw_format *out_format,
-                            tsw_error *error) {
-    TSW_TRY(tsw_format_detect(data, size, out_format, error));
-    // An ONNX model starts with its version, tagged 8, and its own text might hold a header.
-    if (*out_format == TSW_FORMAT_ONNX && *(const char *)data != 8 &&
-        tsw_csv_has_header(tsw_chars_of_file(data, size)))
-        *out_format = TSW_FORMAT_CSV;
-    return TSW_OK;
-}
-
 tsw_status tsw_table_read(const void *data, size_t size, const tsw_allocator *allocator,
                           tsw_table **out_table, tsw_error *error) {
     *out_table = NULL;
     tsw_format format;
-    TSW_TRY(tsw_table_detect(data, size, &format, error));
+    TSW_TRY(tsw_format_detect(data, size, &format, error));
     if (format != TSW_FORMAT_CSV && format != TSW_FORMAT_JSON)
         return tsw_format_expect(data, size, TSW_FORMAT_CSV, error);
     tsw_rows *rows = TSW_NEW(allocator, tsw_rows, 1);

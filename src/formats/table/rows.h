@@ -3,16 +3,8 @@
 #define TENSTOW_FORMATS_TABLE_ROWS_H
 
 #include "base/names.h"
-#include "tenstow/format.h"
+#include "formats/chars.h"
 #include "tenstow/table.h"
-
-typedef struct tsw_chars {
-    const char *text;
-    size_t length;
-} tsw_chars;
-
-// The arguments of a "%.*s" in a message.
-#define TSW_CHARS(chars) (int)((chars).length < 80 ? (chars).length : 80), (chars).text
 
 typedef struct tsw_row {
     tsw_chars id, parent, shape; // Empty when not given.
@@ -46,12 +38,6 @@ tsw_status tsw_rows_add(tsw_rows *rows, const tsw_row *row, tsw_error *error);
 tsw_status tsw_csv_read(tsw_chars text, tsw_rows *rows, tsw_error *error);
 tsw_status tsw_plan_json_read(tsw_chars text, tsw_rows *rows, tsw_error *error);
 
-// As tsw_format_detect, but a control character in a name does not make CSV look binary.
-tsw_status tsw_table_detect(const void *data, size_t size, tsw_format *out_format,
-                            tsw_error *error);
 bool tsw_csv_has_header(tsw_chars text);
-
-// Drops a UTF-8 byte-order mark.
-tsw_chars tsw_chars_of_file(const void *data, size_t size);
 
 #endif
