@@ -1,5 +1,6 @@
 #include "fit/net.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/arith.h"
@@ -46,6 +47,9 @@ static tsw_status study_values(tsw_net *net, tsw_error *error) {
             if (op->outputs.ids[i] != TSW_NO_ID)
                 net->values[op->outputs.ids[i]].is_view |=
                     op->kind != TSW_OP_OTHER && op->kind != TSW_OP_ELEMENTWISE;
+        uint32_t input = tfl_id(op->inputs, 0), output = tfl_id(op->outputs, 0);
+        if (code == TFL_DEQUANTIZE && input != TSW_NO_ID && output != TSW_NO_ID)
+            net->values[output].is_finite = isfinite(model->tensors[input].scale * 0x1p17f);
     }
     for (uint32_t id = 0; id < graph->value_count; id++) {
         tsw_net_value *value = &net->values[id];
@@ -226,6 +230,20 @@ static bool moves_channels_last(tsw_net *net, const tsw_layer *layer, uint32_t i
     return true;
 }
 
+// A kernel skips SAME padding but multiplies a PAD's zeros, and tiling trades one for the other.
+// The two agree unless a weight is infinite or NaN.
+static bool has_finite_filter(const tsw_net *net, const tsw_layer *layer) {
+    if (!tsw_layer_convolves(layer) || layer->call.second.dtype != TSW_F32) return true;
+    uint32_t id = layer->op.inputs.ids[1];
+    const tsw_value *filter = &net->model->graph.values[id];
+    for (uint64_t at = 0; at + sizeof(float) <= filter->data_bytes; at += sizeof(float)) {
+        float weight;
+        memcpy(&weight, (const char *)filter->data + at, sizeof weight);
+        if (!isfinite(weight)) return false;
+    }
+    return filter->data || net->values[id].is_finite;
+}
+
 static tsw_layer_kind study_layer(tsw_net *net, tsw_layer *layer) {
     const tsw_op *op = &layer->op;
     uint32_t input = tfl_id(op->inputs, 0), output = tfl_id(op->outputs, 0);
@@ -253,6 +271,7 @@ static tsw_layer_kind study_layer(tsw_net *net, tsw_layer *layer) {
     if (!is_image || !has_rows_like(net, input, layer)) return TSW_LAYER_WHOLE;
     layer->input_rows = rows_of(net, input);
     if (code == TFL_PAD) return study_pad(net, layer) ? TSW_LAYER_PAD : TSW_LAYER_WHOLE;
+    if (!has_finite_filter(net, layer)) return TSW_LAYER_WHOLE;
     return study_window(net, layer, input) ? TSW_LAYER_WINDOW : TSW_LAYER_WHOLE;
 }
 

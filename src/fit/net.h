@@ -51,10 +51,11 @@ typedef struct tsw_net_value {
     uint64_t bytes;    // In the plan. Zero for what TFLM does not plan, or does not write first.
     uint32_t producer; // The layer that writes it, or TSW_NO_ID if that is WHOLE.
     uint32_t writers, readers;
-    int32_t axis; // Of its rows.
-    bool apart;   // A kernel that we do not know touches it, so it shares nothing.
-    bool online;  // Its kernel may correct its shape, so TFLM places it.
-    bool is_view; // Its bytes may be those of other values as well.
+    int32_t axis;   // Of its rows.
+    bool apart;     // A kernel that we do not know touches it, so it shares nothing.
+    bool online;    // Its kernel may correct its shape, so TFLM places it.
+    bool is_view;   // Its bytes may be those of other values as well.
+    bool is_finite; // It is made from integers, by a scale that cannot overflow.
 } tsw_net_value;
 
 typedef struct tsw_net {

@@ -276,12 +276,38 @@ def test_people_get_a_table_and_a_page(tenstow, tmp_path, stage):
     assert all(words in (tmp_path / "r.html").read_text() for words in ("Before", "After", "t1["))
 
 
+@pytest.mark.parametrize("weight", [math.inf, math.nan])
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_weight_that_is_not_finite_meets_the_same_padding(fit, weight, padded):
+    net = Net("float32")
+    x = net.conv(net.input(1, 32, 16, 2), 32)
+    y = net.depthwise(net.pad(x, (1, 1), (1, 1)) if padded else x, valid=padded)
+    filters = net.model.buffers[net.graph.tensors[net.graph.operators[-1].inputs[1]].buffer]
+    filters.data = struct.pack("<f", weight) + bytes(filters.data[4:])
+    original = net.finish(net.pool(y, (32, 1), 1, True, "AVERAGE_POOL_2D"), net.pool(y, 1, 4))
+    _, fitted = fit(original, effort=20)
+    assert micro.same_bits(micro.run(original, 1), micro.run(fitted, 1))
+
+
+def test_dequantized_weights_are_tiled(fit):
+    net, y = small_stage("float32")
+    first = net.graph.operators[0]
+    weights = net.tensor(
+        (32, 3, 3, 2), dtype="int8", data=[i % 99 - 49 for i in range(576)], scales=[0.01]
+    )
+    first.inputs[1] = net.op("DEQUANTIZE", [weights], net.tensor(weights.shape)).index
+    net.graph.operators.insert(0, net.graph.operators.pop())
+    assert check_model(fit, net.finish(y), effort=10) > 2
+
+
 def test_every_allocation_may_fail(tmp_path):
     net = Net()
     x = net.op("QUANTIZE", [net.input(1, 32, 16, 2, dtype="float32")], net.tensor((1, 32, 16, 2)))
     x = net.conv(net.pad(x, (1, 1), (1, 1)), 32, 3, valid=True)
-    (tmp_path / "m").write_bytes(net.finish(net.pool(x, 4, 4)))
+    x = net.op("DEQUANTIZE", [net.pool(x, 4, 4)], net.tensor((1, 8, 4, 32), dtype="float32"))
+    net.dtype = "float32"
+    (tmp_path / "m").write_bytes(net.finish(net.conv(x, 2)))
     command = [BUILD / "tests" / "tool_fit_starve", tmp_path / "m"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert int(done.stdout) > 100
+    assert [int(count) > 100 for count in done.stdout.split()] == [True, True]
