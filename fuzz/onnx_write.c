@@ -78,6 +78,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (!ir->tensors.items[id].removed && ir->tensors.items[id].storage.place == IR_EXTERNAL)
             tsw_ir_relocate(ir, id, (ir_storage){IR_EXTERNAL, .location = "weights"});
     check_round_trip(onnx);
+    // Declarations that an edit has touched are written from the graph, and not copied.
+    for (uint32_t id = 0; id < ir->values.count; id++) {
+        tsw_spec spec = ir->values.items[id].spec;
+        if (spec.dtype && ir->values.items[id].kind != TSW_VALUE_CONSTANT &&
+            !ir->value_details.items[id].removed)
+            tsw_ir_set_type(ir, id, &spec);
+    }
     tsw_ir_remove_dead(ir);
     FUZZ_CHECK(!tsw_ir_settle(ir, NULL));
     check_round_trip(onnx);

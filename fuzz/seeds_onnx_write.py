@@ -17,6 +17,7 @@ def seeds() -> Iterator[bytes]:
     b.If("c", out="y", then_branch=body, else_branch=body)
     weight, scales = np.ones((256, 1, 8), np.uint8), np.ones(256)
     b.MatMulNBits("x", weight, scales, out="logits", K=2, N=256, domain="com.microsoft")
+    b.Split("x", np.ones(64, np.int64), out="part")  # Its sizes cannot leave the model.
     inputs = [info("x", FLOAT, [1, "n", 2]), info("c", BOOL, [])]
     outputs = [info("y", FLOAT, None), info("logits", FLOAT, [1, "n", 256])]
     yield b.model(inputs, outputs).SerializeToString()
