@@ -54,14 +54,17 @@ cli_arguments cli_parse(const cli_usage *usage, int argc, char **argv);
 int cli_fail(const char *format, ...) TSW_PRINTF(1, 2);
 int cli_report(const tsw_error *error);
 
+// Zeroed items that last as long as the process. Exits with a message if there is no room.
+void *cli_allocate(size_t count, size_t item_bytes);
+
 // Splits "NAME=VALUE" and returns NAME, or exits with a message that names `option` ("--dim").
 const char *cli_split(const char *option, const char *pair, const char **out_value);
-// The N of "--dim NAME=N", or exits with a message.
-int64_t cli_extent(const char *name, const char *text);
+// A whole number of 0 or more, or exits with a message that starts with `subject` ("--stop").
+int64_t cli_whole(const char *subject, const char *text);
 // Exits with a message if writing `output` would replace `input`.
 void cli_protect_input(const char *input, const char *output);
 
-// A JSON string from any bytes: what is not UTF-8 is replaced.
+// A JSON string from any bytes: what is not UTF-8 is replaced. NULL gives NULL.
 json_t *cli_json_text(const char *text);
 // {"name", "dtype", "shape", "io"}, as `inspect` lists a tensor.
 json_t *cli_json_spec(const tsw_spec *spec);

@@ -1,5 +1,4 @@
 // tenstow compare: one model on plain ONNX Runtime and on tenstow, side by side.
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -73,8 +72,7 @@ static int print_table(const findings *f) {
 }
 
 static int time_in_turns(cli_trial *plain, cli_trial *ours, uint32_t turns) {
-    double *seconds = calloc(turns, 2 * sizeof *seconds);
-    if (!seconds) return cli_fail("out of memory");
+    double *seconds = cli_allocate(turns, 2 * sizeof *seconds);
     int status = CLI_DONE;
     for (size_t i = 0; !status && i < turns; i++) {
         cli_progress("timing, turn %zu of %u", i + 1, (unsigned)turns);
@@ -83,7 +81,6 @@ static int time_in_turns(cli_trial *plain, cli_trial *ours, uint32_t turns) {
     }
     plain->figures.run_seconds = cli_median(seconds, turns);
     ours->figures.run_seconds = cli_median(seconds + turns, turns);
-    free(seconds);
     return status;
 }
 
@@ -140,7 +137,5 @@ int cli_compare(int argc, char **argv) {
     if (!stat(c.path, &about) && !S_ISREG(about.st_mode))
         return cli_fail("%s: it is loaded three times, so it must be a regular file", c.path);
     cli_inputs_parse(&c.inputs);
-    int status = compare(&c, turns, arguments.json);
-    cli_inputs_release(&c.inputs);
-    return status;
+    return compare(&c, turns, arguments.json); // Only its child opens the inputs.
 }

@@ -66,7 +66,7 @@ static int print_json(const tsw_fit_result *result, bool fits) {
         "quantized_outputs", ports_json(result, TSW_OUTPUT),
         "quantized_io_arena_bytes", with_integers ? json_integer((json_int_t)with_integers) : NULL,
         "unchanged", result->unchanged,
-        "warning", result->warning ? cli_json_text(result->warning) : NULL));
+        "warning", cli_json_text(result->warning)));
     // clang-format on
 }
 
@@ -197,7 +197,7 @@ int cli_fit(int argc, char **argv) {
         return cli_report(&error);
     if (r.report) {
         cli_protect_input(r.arguments.file, r.report);
-        if (!strcmp(r.report, r.output) || tsw_file_same(r.report, r.output))
+        if (tsw_file_same(r.report, r.output))
             return cli_fail("--report and -o name the same file");
         if (tsw_report_check_path(r.report, &error)) return cli_report(&error);
     }

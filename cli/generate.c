@@ -1,23 +1,20 @@
 // tenstow generate: token ids in, new ids out, for one prompt or several.
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
+#include "inputs.h"
 #include "model.h"
 #include "tenstow/generate.h"
-#include "tenstow/npy.h"
 #include "tenstow/units.h"
 
 #define PROMPT_NAME "input_ids"
 
+// What goes with the file of an input.
 typedef struct given_input {
-    const char *name, *path;
     size_t index, repeats; // Among the inputs of its name, and how many those are.
-    tsw_file file;
-    tsw_tensor tensor;
-    int64_t *ids; // Of a prompt.
+    int64_t *ids;          // Of a prompt.
 } given_input;
 
 typedef struct generate_request generate_request;
@@ -33,8 +30,8 @@ struct generate_request {
     cli_model model;
     tsw_generate_options options;
 
+    cli_input_file *files; // One for each pair, as is `inputs`.
     given_input *inputs;
-    int64_t *stop_ids;
     size_t count; // Of sequences.
     tsw_prompt *prompts;
     tsw_tensor *tensors; // For each sequence, room for every input.
@@ -43,34 +40,19 @@ struct generate_request {
     tsw_generator *generator;
 };
 
-static void *allocate(size_t count, size_t size) {
-    void *block = calloc(count + 1, size);
-    if (!block) exit(cli_fail("out of memory"));
-    return block;
-}
-
-static int64_t parse_whole(const char *text, const char *complaint) {
-    char *end;
-    errno = 0;
-    long long number = strtoll(text, &end, 10);
-    if (errno || end == text || *end || number < 0)
-        exit(cli_fail("%s, not \"%s\"", complaint, text));
-    return number;
-}
-
 // An input that is given once goes to every sequence, and otherwise one goes to each.
 static void parse_inputs(generate_request *r) {
     size_t count = r->input_pairs.count;
-    r->inputs = allocate(count, sizeof *r->inputs);
-    for (size_t i = 0; i < count; i++)
-        r->inputs[i].name = cli_split("--input", r->input_pairs.items[i], &r->inputs[i].path);
-    for (given_input *input = r->inputs; input < r->inputs + count; input++) {
-        for (const given_input *other = r->inputs; other < r->inputs + count; other++) {
-            if (other == input) input->index = input->repeats;
-            input->repeats += !strcmp(input->name, other->name);
+    r->inputs = cli_allocate(count, sizeof *r->inputs);
+    r->files = cli_parse_files(r->input_pairs);
+    for (size_t i = 0; i < count; i++) {
+        given_input *input = &r->inputs[i];
+        for (size_t other = 0; other < count; other++) {
+            if (other == i) input->index = input->repeats;
+            input->repeats += !strcmp(r->files[i].name, r->files[other].name);
         }
         if (input->repeats > 1 && r->count > 1 && input->repeats != r->count)
-            exit(cli_fail("--input %s is given %zu times, for %zu sequences", input->name,
+            exit(cli_fail("--input %s is given %zu times, for %zu sequences", r->files[i].name,
                           input->repeats, r->count));
         if (input->repeats > r->count) r->count = input->repeats;
     }
@@ -87,7 +69,7 @@ static void parse_sampling(tsw_generate_options *options, const char *seed) {
     uint32_t random = 0;
     if (!seed && getrandom(&random, sizeof random, 0) < 0)
         exit(cli_fail("no random seed is to be had; give --seed"));
-    options->seed = seed ? (uint64_t)parse_whole(seed, "--seed needs a whole number") : random;
+    options->seed = seed ? (uint64_t)cli_whole("--seed", seed) : random;
 }
 
 static void parse(int argc, char **argv, generate_request *r) {
@@ -120,22 +102,13 @@ static void parse(int argc, char **argv, generate_request *r) {
     parse_inputs(r);
     parse_sampling(o, seed);
     if (!o->max_new_tokens) exit(cli_fail("generate needs --max-new-tokens N"));
-    o->stop_ids = r->stop_ids = allocate(r->stop_texts.count, sizeof *r->stop_ids);
-    for (; o->stop_count < r->stop_texts.count; o->stop_count++)
-        r->stop_ids[o->stop_count] =
-            parse_whole(r->stop_texts.items[o->stop_count], "--stop needs a token id");
+    int64_t *stop_ids = cli_allocate(r->stop_texts.count, sizeof *stop_ids);
+    for (o->stop_ids = stop_ids; o->stop_count < r->stop_texts.count; o->stop_count++)
+        stop_ids[o->stop_count] = cli_whole("--stop", r->stop_texts.items[o->stop_count]);
 }
 
-static tsw_status read_input(given_input *input, tsw_dtype dtype, tsw_error *error) {
-    tsw_status status = tsw_file_open(&input->file, input->path, NULL, error);
-    if (status) return status;
-    status = tsw_npy_read(input->file.data, input->file.size, dtype, NULL, &input->tensor, error);
-    input->tensor.name = input->name;
-    return status ? tsw_error_prefix(error, status, "%s", input->path) : TSW_OK;
-}
-
-static tsw_status read_prompt(given_input *input, tsw_error *error) {
-    tsw_status status = read_input(input, TSW_DTYPE_NONE, error);
+static tsw_status read_prompt(cli_input_file *input, int64_t **out_ids, tsw_error *error) {
+    tsw_status status = cli_file_read(input, NULL, error);
     if (status) return status;
     const tsw_tensor *ids = &input->tensor;
     char kind = tsw_dtype_kind(ids->dtype);
@@ -145,13 +118,13 @@ static tsw_status read_prompt(given_input *input, tsw_error *error) {
         return tsw_error_set(error, TSW_ERR_MISMATCH,
                              "%s: a prompt is one row of integers, not %s %s", input->path,
                              tsw_dtype_name(ids->dtype), tsw_shape_format(&ids->shape).text);
-    input->ids = allocate(count, sizeof *input->ids);
+    *out_ids = cli_allocate(count, sizeof **out_ids);
     for (size_t i = 0; i < count; i++) {
         double id = tsw_dtype_read(ids->dtype, tsw_span_address(ids->storage), i);
         if (id < 0 || id > INT32_MAX)
             return tsw_error_set(error, TSW_ERR_MISMATCH, "%s: %.0f at index %zu is not a token id",
                                  input->path, id, i);
-        input->ids[i] = (int64_t)id;
+        (*out_ids)[i] = (int64_t)id;
     }
     return TSW_OK;
 }
@@ -159,7 +132,8 @@ static tsw_status read_prompt(given_input *input, tsw_error *error) {
 static tsw_status open_model(generate_request *r, tsw_error *error) {
     tsw_status status = TSW_OK;
     for (size_t i = 0; i < r->input_pairs.count && !status; i++)
-        if (!strcmp(r->inputs[i].name, PROMPT_NAME)) status = read_prompt(&r->inputs[i], error);
+        if (!strcmp(r->files[i].name, PROMPT_NAME))
+            status = read_prompt(&r->files[i], &r->inputs[i].ids, error);
     if (status) return status;
     cli_progress("loading");
     status = tsw_model_open_decoder(r->arguments.file, cli_model_options(&r->model),
@@ -168,11 +142,8 @@ static tsw_status open_model(generate_request *r, tsw_error *error) {
     status = tsw_generator_create(r->model.model, NULL, &r->generator, error);
     if (status) return tsw_error_prefix(error, status, "%s", r->arguments.file);
     const tsw_registry *registry = tsw_model_registry(r->model.model);
-    for (size_t i = 0; i < r->input_pairs.count && !status; i++) {
-        uint32_t id = tsw_registry_find(registry, r->inputs[i].name);
-        tsw_dtype dtype = id == TSW_NO_ID ? TSW_DTYPE_NONE : tsw_registry_spec(registry, id).dtype;
-        if (!r->inputs[i].ids) status = read_input(&r->inputs[i], dtype, error);
-    }
+    for (size_t i = 0; i < r->input_pairs.count && !status; i++)
+        if (!r->inputs[i].ids) status = cli_file_read(&r->files[i], registry, error);
     return status;
 }
 
@@ -184,20 +155,22 @@ static bool keep_token(void *context, int64_t id) {
 }
 
 static void make_prompts(generate_request *r) {
-    r->prompts = allocate(r->count, sizeof *r->prompts);
-    r->results = allocate(r->count, sizeof *r->results);
-    r->tensors = allocate(r->count * r->input_pairs.count, sizeof *r->tensors);
+    r->prompts = cli_allocate(r->count, sizeof *r->prompts);
+    r->results = cli_allocate(r->count, sizeof *r->results);
+    r->tensors = cli_allocate(r->count * r->input_pairs.count, sizeof *r->tensors);
     for (size_t n = 0; n < r->count; n++) {
         tsw_tensor *tensors = r->tensors + n * r->input_pairs.count;
         tsw_prompt *prompt = &r->prompts[n];
         r->results[n] = (sequence_result){r, json_array()};
         *prompt = (tsw_prompt){.inputs = tensors, .context = &r->results[n]};
-        for (const given_input *in = r->inputs; in < r->inputs + r->input_pairs.count; in++) {
+        for (size_t i = 0; i < r->input_pairs.count; i++) {
+            const given_input *in = &r->inputs[i];
             if (in->repeats > 1 && in->index != n) continue;
             if (in->ids)
-                prompt->ids = in->ids, prompt->count = tsw_tensor_element_count(&in->tensor);
+                prompt->ids = in->ids,
+                prompt->count = tsw_tensor_element_count(&r->files[i].tensor);
             else
-                tensors[prompt->input_count++] = tsw_tensor_borrow(&in->tensor);
+                tensors[prompt->input_count++] = tsw_tensor_borrow(&r->files[i].tensor);
         }
     }
 }
@@ -232,8 +205,6 @@ static json_t *json_sequence(const generate_request *r, size_t n) {
                      tsw_finish_name(r->prompts[n].finish));
 }
 
-static json_t *json_reason(const char *text) { return text ? cli_json_text(text) : NULL; }
-
 static int print_json(generate_request *r, const tsw_generate_stats *stats) {
     json_t *object = r->count == 1 ? json_sequence(r, 0) : json_pack("{s[]}", "sequences");
     for (size_t n = 0; r->count > 1 && n < r->count; n++)
@@ -244,9 +215,9 @@ static int print_json(generate_request *r, const tsw_generate_stats *stats) {
                   (json_int_t)stats->state_bytes, "arena_bytes", (json_int_t)stats->arena_bytes,
                   "tokens_per_second", tokens_per_second(r, stats), "prompt_seconds",
                   stats->prompt_seconds, "decode_seconds", stats->decode_seconds, "chunk_tokens",
-                  (json_int_t)stats->chunk_tokens, "why_whole", json_reason(stats->why_whole),
+                  (json_int_t)stats->chunk_tokens, "why_whole", cli_json_text(stats->why_whole),
                   "batch_rows", (json_int_t)stats->batch_rows, "shared_tokens",
-                  (json_int_t)stats->shared_tokens, "why_turns", json_reason(stats->why_turns),
+                  (json_int_t)stats->shared_tokens, "why_turns", cli_json_text(stats->why_turns),
                   "peak_rss_bytes", (json_int_t)tsw_process_peak_bytes(), "weights",
                   cli_json_weights(r->model.model)));
     if (stats->needed_bytes)
@@ -313,13 +284,7 @@ int cli_generate(int argc, char **argv) {
     int exit_status = generate(&r);
     tsw_generator_destroy(r.generator);
     tsw_model_destroy(r.model.model);
-    for (size_t i = 0; i < r.input_pairs.count; i++) {
-        tsw_tensor_release(&r.inputs[i].tensor);
-        tsw_file_close(&r.inputs[i].file);
-        free(r.inputs[i].ids);
-    }
+    cli_files_release(r.files, r.input_pairs.count);
     for (size_t n = 0; r.results && n < r.count; n++) json_decref(r.results[n].tokens);
-    void *blocks[] = {r.inputs, r.stop_ids, r.prompts, r.tensors, r.results};
-    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);
     return exit_status;
 }

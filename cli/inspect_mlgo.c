@@ -1,6 +1,4 @@
 // `tenstow inspect` for LLVM's specs and training logs.
-#include <stdlib.h>
-
 #include "inspect.h"
 #include "tenstow/log.h"
 #include "tenstow/units.h"
@@ -25,8 +23,7 @@ int cli_inspect_specs(const char *path, const tsw_file *file, bool json) {
 }
 
 static int list_log(const tsw_log_header *header, const tsw_log_counts *counts, bool json) {
-    tsw_spec *specs = calloc(header->feature_count + 2, sizeof *specs);
-    if (!specs) return cli_fail("out of memory");
+    tsw_spec *specs = cli_allocate(header->feature_count + 2, sizeof *specs);
     size_t count = 0;
     for (; count < header->feature_count; count++) specs[count] = header->features[count];
     if (header->score) specs[count++] = *header->score;
@@ -38,7 +35,6 @@ static int list_log(const tsw_log_header *header, const tsw_log_counts *counts, 
         "observations", (json_int_t)counts->observations, "outcomes", (json_int_t)counts->outcomes,
         "complete_bytes", (json_int_t)counts->bytes, "truncated", counts->cut_short);
     int status = cli_list_specs(specs, count, json, more);
-    free(specs);
     if (json) return status;
     cli_row("contexts", "%s", tsw_count_label(counts->contexts).text);
     cli_row("observations", "%s", tsw_count_label(counts->observations).text);

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "inspect.h"
 #include "tenstow/tflite.h"
 #include "tenstow/units.h"
@@ -34,8 +32,7 @@ static json_t *operators_json(const tsw_graph *graph) {
 
 static int list_model(const tsw_tflite *model, bool json) {
     const tsw_graph *graph = tsw_tflite_graph(model);
-    tsw_spec *specs = calloc(graph->value_count + 1, sizeof *specs);
-    if (!specs) return cli_fail("out of memory");
+    tsw_spec *specs = cli_allocate(graph->value_count, sizeof *specs);
     size_t count = 0;
     for (tsw_io io = TSW_INPUT; io <= TSW_INTERNAL; io++)
         for (uint32_t id = 0; id < graph->value_count; id++)
@@ -65,7 +62,6 @@ static int list_model(const tsw_tflite *model, bool json) {
     }
     json_decref(operators);
     json_decref(quantization);
-    free(specs);
     return status;
 }
 

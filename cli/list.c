@@ -81,11 +81,11 @@ static void list_symbols(const tsw_registry *registry, json_t *list) {
 
 int cli_list_registry(const tsw_registry *registry, bool json, json_t *more) {
     uint32_t count = tsw_registry_count(registry);
-    tsw_spec *specs = calloc(count + 1, sizeof *specs);
+    tsw_spec *specs = cli_allocate(count, sizeof *specs);
     json_t *symbols = json_array(), *state = json_array();
     json_t *keys = json_pack("{s:o, s:o}", "symbols", symbols, "state", state);
     if (more) json_object_update_new(keys, more);
-    if (!specs || !keys) exit(cli_fail("out of memory"));
+    if (!keys) exit(cli_fail("out of memory"));
     for (uint32_t id = 0; id < count; id++) {
         specs[id] = tsw_registry_spec(registry, id);
         uint32_t partner = tsw_registry_state_partner(registry, id);
@@ -97,7 +97,6 @@ int cli_list_registry(const tsw_registry *registry, bool json, json_t *more) {
     size_t pairs = json_array_size(state);
     if (json) list_symbols(registry, symbols);
     int status = cli_list_specs(specs, count, json, keys);
-    free(specs);
     if (json) return status;
     printf("\n");
     list_symbols(registry, NULL);

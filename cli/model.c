@@ -25,11 +25,10 @@ tsw_status cli_runner_open(cli_model *model, const char *path, const tsw_runner_
 
 json_t *cli_json_weights(const tsw_model *model) {
     tsw_weight_stats stats = tsw_model_weight_stats(model);
-    return json_pack(
-        "{sI sI sI so? so? sb}", "private_bytes", (json_int_t)stats.private_bytes, "shared_bytes",
-        (json_int_t)stats.shared_bytes, "resident_bytes", (json_int_t)stats.resident_bytes, "entry",
-        stats.entry ? cli_json_text(stats.entry) : NULL, "why_private",
-        stats.why_private ? cli_json_text(stats.why_private) : NULL, "prepared", stats.prepared);
+    return json_pack("{sI sI sI so? so? sb}", "private_bytes", (json_int_t)stats.private_bytes,
+                     "shared_bytes", (json_int_t)stats.shared_bytes, "resident_bytes",
+                     (json_int_t)stats.resident_bytes, "entry", cli_json_text(stats.entry),
+                     "why_private", cli_json_text(stats.why_private), "prepared", stats.prepared);
 }
 
 void cli_rows_weights(const tsw_model *model) {

@@ -36,10 +36,9 @@ static bool read_integer(const char *text, int64_t min, int64_t max, int64_t *ou
     return end != text && !*end && !errno && *out >= min && *out <= max;
 }
 
-// Lists and the copies that cli_split makes last until the process ends.
-static void *allocate_for_good(size_t bytes) {
+void *cli_allocate(size_t count, size_t item_bytes) {
     static void *volatile last; // Keeps them reachable, for leak checkers.
-    void **block = calloc(1, sizeof last + bytes);
+    void **block = count < PTRDIFF_MAX ? calloc(count + sizeof last, item_bytes) : NULL;
     if (!block) exit(cli_fail("out of memory"));
     *block = last;
     last = block;
@@ -55,7 +54,7 @@ static void set_option(const cli_option *option, const char *text, int argc) {
     case CLI_FLAG: *(bool *)option->target = true; break;
     case CLI_TEXT: *(const char **)option->target = text; break;
     case CLI_LIST:
-        if (!list->items) list->items = allocate_for_good((size_t)argc * sizeof *list->items);
+        if (!list->items) list->items = cli_allocate((size_t)argc, sizeof *list->items);
         list->items[list->count++] = text;
         break;
     case CLI_BYTES:
@@ -138,17 +137,15 @@ const char *cli_split(const char *option, const char *pair, const char **out_val
     const char *equals = *pair ? strchr(pair + 1, '=') : NULL;
     if (!equals) exit(cli_fail("%s takes NAME=VALUE, not \"%s\"", option, pair));
     size_t length = (size_t)(equals - pair);
-    char *name = memcpy(allocate_for_good(length + 1), pair, length);
-    name[length] = '\0';
     *out_value = equals + 1;
-    return name;
+    return memcpy(cli_allocate(length + 1, 1), pair, length);
 }
 
-int64_t cli_extent(const char *name, const char *text) {
-    int64_t extent;
-    if (!read_integer(text, 0, INT64_MAX, &extent))
-        exit(cli_fail("--dim %s: \"%s\" is not a whole number of 0 or more", name, text));
-    return extent;
+int64_t cli_whole(const char *subject, const char *text) {
+    int64_t number;
+    if (!read_integer(text, 0, INT64_MAX, &number))
+        exit(cli_fail("%s: \"%s\" is not a whole number of 0 or more", subject, text));
+    return number;
 }
 
 void cli_protect_input(const char *input, const char *output) {

@@ -55,14 +55,14 @@ json_t *cli_json_peak(const tsw_table *table, uint64_t bound_bytes, int64_t step
         const char *name = tsw_table_name(table, largest[i].buffer, &spare);
         const char *shape = table->shapes ? table->shapes[largest[i].buffer] : NULL;
         const char *maker = maker_of(table, largest[i].buffer);
-        json_array_append_new(list, json_pack("{so sI so* so*}", "id", cli_json_text(name), "bytes",
-                                              (json_int_t)largest[i].bytes, "shape",
-                                              shape ? cli_json_text(shape) : NULL, "operator",
-                                              maker ? cli_json_text(maker) : NULL));
+        json_array_append_new(list,
+                              json_pack("{so sI so* so*}", "id", cli_json_text(name), "bytes",
+                                        (json_int_t)largest[i].bytes, "shape", cli_json_text(shape),
+                                        "operator", cli_json_text(maker)));
     }
     const char *op = tsw_table_step_name(table, step);
     return json_pack("{sI sI sI so* sI so}", "buffers", (json_int_t)table->problem.buffer_count,
                      "lower_bound_bytes", (json_int_t)bound_bytes, "peak_step", (json_int_t)step,
-                     "peak_operator", op ? cli_json_text(op) : NULL, "peak_buffer_count",
-                     (json_int_t)alive, "peak_buffers", list);
+                     "peak_operator", cli_json_text(op), "peak_buffer_count", (json_int_t)alive,
+                     "peak_buffers", list);
 }

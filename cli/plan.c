@@ -1,7 +1,6 @@
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
+#include "inputs.h"
 #include "peak.h"
 #include "tenstow/report.h"
 #include "tenstow/workload.h"
@@ -86,12 +85,10 @@ static int print_json(const tsw_workload *workload, const tsw_workload_result *r
     const tsw_workload_tiling *tiling = tsw_workload_get_tiling(workload);
     if (tiling)
         json_object_update_new(
-            object,
-            json_pack("{sI sI so? so?}", "tiled_regions", (json_int_t)tiling->regions,
-                      "arena_bytes_before", (json_int_t)tiling->whole_bytes, "untiled_tensor",
-                      tiling->peak_tensor ? cli_json_text(tiling->peak_tensor) : NULL,
-                      "untiled_operator",
-                      tiling->peak_operator ? cli_json_text(tiling->peak_operator) : NULL));
+            object, json_pack("{sI sI so? so?}", "tiled_regions", (json_int_t)tiling->regions,
+                              "arena_bytes_before", (json_int_t)tiling->whole_bytes,
+                              "untiled_tensor", cli_json_text(tiling->peak_tensor),
+                              "untiled_operator", cli_json_text(tiling->peak_operator)));
     const tsw_micro_needs *needs = tsw_workload_micro_needs(workload);
     if (needs)
         json_object_update_new(object,
@@ -197,16 +194,7 @@ int cli_plan(int argc, char **argv) {
         cli_protect_input(arguments.file, r.outputs.items[i]);
         if (tsw_report_check_path(r.outputs.items[i], &error) != TSW_OK) return cli_report(&error);
     }
-    tsw_extent *extents = calloc(r.dims.count + 1, sizeof *extents);
-    if (!extents) return cli_fail("out of memory");
-    for (size_t i = 0; i < r.dims.count; i++) {
-        const char *text;
-        extents[i].name = cli_split("--dim", r.dims.items[i], &text);
-        extents[i].value = cli_extent(extents[i].name, text);
-    }
-    r.workload.extents = extents;
+    r.workload.extents = cli_parse_extents(r.dims);
     r.workload.extent_count = (uint32_t)r.dims.count;
-    int exit_status = plan(&r, arguments);
-    free(extents);
-    return exit_status;
+    return plan(&r, arguments);
 }

@@ -69,6 +69,7 @@ void cli_progress(const char *format, ...) {
 }
 
 json_t *cli_json_text(const char *text) {
+    if (!text) return NULL;
     json_t *string = json_string(text);
     char *ascii = string ? NULL : strdup(text);
     if (!ascii) return string;

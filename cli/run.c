@@ -47,8 +47,7 @@ static void parse(int argc, char **argv, run_request *r) {
         "run", "MODEL.onnx", "Runs a model on ONNX Runtime, out of one planned arena.",
         "tenstow run model.onnx --dim batch=32 --split batch --repeat 3 --output-dir out", options};
     r->arguments = cli_parse(&usage, argc, argv);
-    r->seconds = calloc(r->repeat, sizeof *r->seconds);
-    if (!r->seconds) exit(cli_fail("out of memory"));
+    r->seconds = cli_allocate(r->repeat, sizeof *r->seconds);
     cli_inputs_parse(&r->inputs);
 }
 
@@ -72,13 +71,12 @@ static void name_outputs(run_request *r) {
     r->output_ids = tsw_runner_output_ids(r->runner, &r->output_count);
     if (!r->folder) return;
     if (!*r->folder) exit(cli_fail("--output-dir needs the name of a folder"));
-    r->outputs = calloc(r->output_count + 1, sizeof *r->outputs);
+    r->outputs = cli_allocate(r->output_count, sizeof *r->outputs);
     for (uint32_t i = 0; i < r->output_count; i++) {
         tsw_bytes name = {0};
         tsw_file_name_escape(tsw_registry_name(tsw_runner_registry(r->runner), r->output_ids[i]),
                              &name);
-        if (!r->outputs || name.failed ||
-            asprintf(&r->outputs[i].path, "%s/%s.npy", r->folder, name.data) < 0)
+        if (name.failed || asprintf(&r->outputs[i].path, "%s/%s.npy", r->folder, name.data) < 0)
             exit(cli_fail("out of memory"));
         tsw_bytes_release(&name);
         cli_protect_input(r->arguments.file, r->outputs[i].path);
@@ -153,11 +151,10 @@ static int print_json(const run_request *r, double first_seconds, double seconds
         object, json_pack("{so sI sI}", "weights", cli_json_weights(r->model.model), "state_bytes",
                           (json_int_t)tsw_state_bytes(tsw_runner_state(r->runner)), "output_bytes",
                           (json_int_t)output_bytes(r)));
-    json_object_update_new(
-        object,
-        json_pack("{sI so? so?}", "tiled_regions", (json_int_t)stats->tiled_regions, "peak_tensor",
-                  stats->peak_tensor ? cli_json_text(stats->peak_tensor) : NULL, "peak_operator",
-                  stats->peak_operator ? cli_json_text(stats->peak_operator) : NULL));
+    json_object_update_new(object, json_pack("{sI so? so?}", "tiled_regions",
+                                             (json_int_t)stats->tiled_regions, "peak_tensor",
+                                             cli_json_text(stats->peak_tensor), "peak_operator",
+                                             cli_json_text(stats->peak_operator)));
     if (stats->slice_rows)
         json_object_set_new(object, "slice_rows", json_integer((json_int_t)stats->slice_rows));
     if (stats->needed_bytes)
@@ -219,13 +216,11 @@ int cli_run(int argc, char **argv) {
     parse(argc, argv, &r);
     int exit_status = run(&r);
     tsw_runner_destroy(r.runner);
-    cli_inputs_release(&r.inputs);
+    cli_files_release(r.inputs.files, r.inputs.file_pairs.count);
     for (uint32_t i = 0; r.outputs && i < r.output_count; i++) {
         tsw_output_destroy(r.outputs[i].file);
         free(r.outputs[i].path);
     }
     tsw_model_destroy(r.model.model);
-    free(r.outputs);
-    free(r.seconds);
     return exit_status;
 }

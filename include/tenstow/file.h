@@ -40,7 +40,7 @@ TSW_API void tsw_output_destroy(tsw_output *output); // Discards unless committe
 // Creates, writes and commits.
 TSW_API tsw_status tsw_file_save(const char *path, const void *data, size_t size, tsw_error *error);
 
-// Whether two paths lead to one existing file.
+// Whether two paths lead to one file, or would once it is written.
 TSW_API bool tsw_file_same(const char *a, const char *b);
 
 // Appends a tensor's name as one file name: every byte but letters, digits, "_", and "-" or "."

@@ -82,9 +82,9 @@ TSW_API tsw_status tsw_runner_set_input_at(tsw_runner *runner, uint32_t id,
 TSW_API const tsw_tensor *tsw_runner_input_at(const tsw_runner *runner, uint32_t id); // Or NULL.
 
 // Gives data that depends only on `seed` to every input that is not set, state included. Shapes
-// come from `extents` and from the inputs that are set; the message lists whatever is still
-// missing. Floats lie in [-1, 1), masks are 1, and other integers of 32 bits or more are 0 or 1,
-// which is safe as an index.
+// come from `extents` and from the inputs that are set; TSW_ERR_NOT_FOUND lists the extents
+// still missing. Floats lie in [-1, 1), masks are 1, and other integers of 32 bits or more are 0 or
+// 1, which is safe as an index.
 TSW_API tsw_status tsw_runner_fill_inputs(tsw_runner *runner, const tsw_extent *extents,
                                           size_t count, uint64_t seed, tsw_error *error);
 

@@ -211,7 +211,7 @@ static tsw_status run_command(session *run, char *const *given, tsw_error *error
 static tsw_status check_command(char *const *command, const char *log_path, tsw_error *error) {
     if (!command[0]) return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the command is empty");
     for (; log_path && *command; command++)
-        if (strcmp(*command, log_path) == 0 || tsw_file_same(*command, log_path))
+        if (tsw_file_same(*command, log_path))
             return TSW_FAIL(error, TSW_ERR_ARGUMENT,
                             "%s: the log would replace one of the command's files", log_path);
     return TSW_OK;

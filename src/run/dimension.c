@@ -13,13 +13,13 @@ void tsw_error_list(tsw_error *error, bool first, const char *name) {
 }
 
 tsw_status tsw_dimension_fail_unknown(const tsw_registry *registry, const char *name,
-                                      tsw_error *error) {
+                                      tsw_status status, tsw_error *error) {
     uint32_t count = tsw_registry_symbol_count(registry);
-    tsw_error_set(error, TSW_ERR_NOT_FOUND, "the model has no dimension \"%s\"%s", name,
+    tsw_error_set(error, status, "the model has no dimension \"%s\"%s", name,
                   count ? "; it has" : "");
     for (uint32_t i = 0; i < count; i++)
         tsw_error_list(error, i == 0, tsw_registry_symbol(registry, i).name);
-    return TSW_ERR_NOT_FOUND;
+    return status;
 }
 
 bool tsw_dimension_uses(const tsw_registry *registry, uint32_t id, int32_t axis, uint32_t symbol) {
@@ -50,7 +50,8 @@ tsw_status tsw_dimension_find_outer(const tsw_registry *registry, const char *na
                                     const char **out_name, tsw_error *error) {
     uint32_t symbol = tsw_registry_find_symbol(registry, name);
     const char *common = strcmp(name, TSW_ANY_BATCH) == 0 ? common_outer_name(registry) : NULL;
-    if (symbol == TSW_NO_ID && !common) return tsw_dimension_fail_unknown(registry, name, error);
+    if (symbol == TSW_NO_ID && !common)
+        return tsw_dimension_fail_unknown(registry, name, TSW_ERR_NOT_FOUND, error);
     if (common) symbol = tsw_registry_find_symbol(registry, common);
     *out_name = name =
         symbol == TSW_NO_ID ? TSW_ANY_BATCH : tsw_registry_symbol(registry, symbol).name;

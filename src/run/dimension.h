@@ -14,7 +14,7 @@ tsw_status tsw_dimension_find_outer(const tsw_registry *registry, const char *na
 
 // Fails with a list of the dimensions that there are.
 tsw_status tsw_dimension_fail_unknown(const tsw_registry *registry, const char *name,
-                                      tsw_error *error);
+                                      tsw_status status, tsw_error *error);
 
 // Adds a quoted name to the list that ends the message.
 void tsw_error_list(tsw_error *error, bool first, const char *name);

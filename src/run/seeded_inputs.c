@@ -56,7 +56,8 @@ static tsw_status set_extent(const filling *self, tsw_extent extent, tsw_error *
                                               error);
         if (needs_data(self->context, id) && named_axis(extent.name, &spec) >= 0) return TSW_OK;
     }
-    if (symbol == TSW_NO_ID) return tsw_dimension_fail_unknown(registry, extent.name, error);
+    if (symbol == TSW_NO_ID)
+        return tsw_dimension_fail_unknown(registry, extent.name, TSW_ERR_ARGUMENT, error);
     return TSW_FAIL(error, TSW_ERR_ARGUMENT,
                     "no input has dimension \"%s\", so only the run decides it", extent.name);
 }
@@ -94,7 +95,7 @@ static tsw_status check_missing(const filling *self, tsw_error *error) {
         if (!needs_data(self->context, id)) continue;
         tsw_spec spec = given_spec(self, id);
         if (spec.rank == TSW_ANY)
-            return TSW_FAIL(error, TSW_ERR_NOT_FOUND,
+            return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
                             "input \"%s\" declares no shape, so it must be given", spec.name);
         for (int32_t axis = 0; axis < spec.rank; axis++) {
             if (is_unnamed(spec.dims[axis])) {

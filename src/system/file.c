@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -69,10 +71,21 @@ void tsw_file_close(tsw_file *file) {
     *file = (tsw_file){0};
 }
 
+// Describes the file at `path` and returns "", or else describes its folder and returns its name.
+// NULL if there is no such folder either.
+static const char *locate(const char *path, struct stat *out_info) {
+    if (stat(path, out_info) == 0) return "";
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(name - path), path);
+    return *name && stat(folder, out_info) == 0 ? name : NULL;
+}
+
 bool tsw_file_same(const char *a, const char *b) {
     struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    const char *first_name = locate(a, &first), *second_name = locate(b, &second);
+    return first_name && second_name && !strcmp(first_name, second_name) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
 void tsw_file_name_escape(const char *name, tsw_bytes *out) {

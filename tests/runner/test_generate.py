@@ -231,7 +231,7 @@ def test_bad_usage_is_refused(tenstow, arguments, tmp_path):
     command = arguments(decoder(layers=1))
     assert "--max-new-tokens" in tenstow.refuses(*command[:4])
     assert "input_ids=" in tenstow.refuses(*command[:2], *command[4:])
-    assert "token id" in tenstow.refuses(*command, "--stop", "x")
+    assert '--stop: "x" is not' in tenstow.refuses(*command, "--stop", "x")
     mask = f"attention_mask={tmp_path / 'prompt.npy'}"
     assert "generation builds it" in tenstow.refuses(*command, "--input", mask)
 

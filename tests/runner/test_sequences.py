@@ -251,4 +251,4 @@ def test_sampling_follows_the_seed_and_not_the_neighbours(tenstow, arguments):
     for options in ("--top-k", 1), ("--top-p", 1e-9), ("--temperature", 0, "--top-k", 9):
         assert tenstow.json(*command, *options)["tokens"] == greedy
     assert "--top-p must be" in tenstow.refuses(*command, "--top-p", 1.5)
-    assert "--seed needs" in tenstow.refuses(*command, "--seed", "x")
+    assert '--seed: "x" is not' in tenstow.refuses(*command, "--seed", "x")

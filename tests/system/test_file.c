@@ -43,6 +43,8 @@ static tsw_status replace_through_a_link(const tsw_allocator *allocator, void *c
     tsw_output_destroy(output);
     expect_contents("real", "new");
     assert_true(tsw_file_same("real", "./link") && !tsw_file_same("real", "absent"));
+    assert_true(tsw_file_same("absent", "./absent") && !tsw_file_same("absent", "../absent"));
+    assert_false(tsw_file_same("absent", "other") || tsw_file_same("", "."));
     assert_true(!stat("real", &info) && (info.st_mode & 0777) == 0600);
     assert_int_equal(entry_count(true), 2);
     return TSW_OK;
