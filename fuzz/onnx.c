@@ -8,10 +8,10 @@ static void check_reads(const tsw_onnx *onnx, const tsw_subgraph *body, uint32_t
                         tsw_ids reads) {
     for (uint32_t i = 0; i < reads.count; i++) {
         FUZZ_CHECK(reads.ids[i] == TSW_NO_ID || reads.ids[i] < tsw_onnx_graph(onnx)->value_count);
-        uint32_t writer = tsw_onnx_producer(onnx, reads.ids[i]);
+        uint32_t writer = tsw_ir_producer(&onnx->ir, reads.ids[i]);
         FUZZ_CHECK(writer < op || writer >= body->first_op + body->op_count);
         int64_t few[4];
-        tsw_onnx_constant_ints(onnx, reads.ids[i], few, 4);
+        tsw_ir_constant_ints(&onnx->ir, reads.ids[i], few, 4);
     }
 }
 
@@ -21,7 +21,7 @@ static void check_order(const tsw_onnx *onnx) {
          body < graph->subgraphs + graph->subgraph_count; body++) {
         for (uint32_t op = body->first_op; op < body->first_op + body->op_count; op++) {
             check_reads(onnx, body, op, graph->ops[op].inputs);
-            check_reads(onnx, body, op, tsw_onnx_get_node(onnx, op)->outer_reads);
+            check_reads(onnx, body, op, onnx->ir.nodes.items[op].shown.outer_reads);
         }
     }
 }

@@ -46,13 +46,6 @@ typedef struct tsw_op {
     uint64_t offset_bytes;
 } tsw_op;
 
-// What ONNX says of an operation beyond its tsw_op.
-typedef struct tsw_onnx_node {
-    const char *domain;  // "" for the standard one.
-    bool is_call;        // Of a local function.
-    tsw_ids outer_reads; // The values of its own graph that its bodies read, at any depth.
-} tsw_onnx_node;
-
 typedef struct tsw_subgraph {
     uint32_t first_op, op_count; // In an order in which they can run.
     tsw_ids inputs, outputs;

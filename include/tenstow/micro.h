@@ -27,7 +27,6 @@ enum {
     TSW_TARGET_ESP32_S3 = 4,
 };
 
-TSW_API const char *tsw_target_name(tsw_target target); // "any", "cortex-m4", "esp32-s3"...
 // Reads the names of a chip and of a kernel library. Either may be NULL; if both are given, they
 // must agree.
 TSW_API tsw_status tsw_target_parse(const char *target, const char *kernels, tsw_target *out_target,

@@ -61,27 +61,9 @@ TSW_API const char *tsw_onnx_denotation(const tsw_onnx *onnx, uint32_t index, ui
 // be recursive. Initializers and the outputs of Constant nodes are TSW_VALUE_CONSTANT.
 TSW_API const tsw_graph *tsw_onnx_graph(const tsw_onnx *onnx);
 
-TSW_API const tsw_onnx_node *tsw_onnx_get_node(const tsw_onnx *onnx, uint32_t op);
-
 // Whether `op`, which may be TSW_NO_ID, is a standard or com.microsoft operator whose type is one
 // of the words in `types`, such as "Add Mul".
 TSW_API bool tsw_onnx_op_is(const tsw_onnx *onnx, uint32_t op, const char *types);
-
-// The operation that writes `value`, or TSW_NO_ID.
-TSW_API uint32_t tsw_onnx_producer(const tsw_onnx *onnx, uint32_t value);
-// A value of the main graph by name, or TSW_NO_ID.
-TSW_API uint32_t tsw_onnx_find_value(const tsw_onnx *onnx, const char *name);
-
-// These two store up to `capacity` integers and return how many there are. They return -1 for an
-// attribute that is absent or of another kind, and for a value that is not an integer or boolean
-// constant with `data`: one in this file that is raw or has at most 1,024 elements.
-TSW_API int64_t tsw_onnx_attribute_ints(const tsw_onnx *onnx, uint32_t op, const char *name,
-                                        int64_t *out_ints, size_t capacity);
-TSW_API int64_t tsw_onnx_constant_ints(const tsw_onnx *onnx, uint32_t value, int64_t *out_ints,
-                                       size_t capacity);
-// An integer attribute, or `fallback` if it is absent.
-TSW_API int64_t tsw_onnx_attribute_int(const tsw_onnx *onnx, uint32_t op, const char *name,
-                                       int64_t fallback);
 
 TSW_END_DECLS
 #endif

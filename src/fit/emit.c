@@ -115,7 +115,7 @@ tsw_ids tsw_emit_ids(tsw_tiler *t, const uint32_t *ids, uint32_t count) {
     return (tsw_ids){memcpy(t->ids + t->id_count - count, ids, count * sizeof *ids), count};
 }
 
-tsw_node *tsw_emit_node(tsw_tiler *t, uint32_t after, const tsw_op *op, const tfl_op *detail) {
+static tsw_node *add_node(tsw_tiler *t, uint32_t after, const tsw_op *op, const tfl_op *detail) {
     t->failed |= t->node_count == t->node_limit;
     if (t->failed) return &t->nodes[t->node_limit];
     uint32_t index = t->node_count++;
@@ -137,12 +137,12 @@ tsw_node *tsw_emit_op(tsw_tiler *t, uint32_t after, int32_t code, tsw_op_kind ki
     tsw_op op = {.type = tsw_tflite_op_name(code), .kind = kind};
     op.inputs = tsw_emit_ids(t, inputs.ids, inputs.count);
     op.outputs = tsw_emit_ids(t, outputs.ids, outputs.count);
-    return tsw_emit_node(t, after, &op, &(tfl_op){.code = code, .edited = true});
+    return add_node(t, after, &op, &(tfl_op){.code = code, .edited = true});
 }
 
 void tsw_emit_whole(tsw_tiler *t) {
     const tsw_layer *layer = &t->net->layers[t->layer];
-    tsw_node *node = tsw_emit_node(t, t->last_node, &layer->op, &layer->detail);
+    tsw_node *node = add_node(t, t->last_node, &layer->op, &layer->detail);
     node->is_layer = true;
     if (tsw_layer_tiles(layer) && tsw_tiler_flags(t) & TSW_COPY_RESULT)
         node->op.kind = TSW_OP_OTHER;
@@ -340,7 +340,7 @@ uint32_t tsw_emit_strip(tsw_tiler *t, const uint32_t *inputs, const tsw_strip *s
     if (tsw_tiler_flags(t) & TSW_COPY_RESULT) op.kind = TSW_OP_OTHER;
     op.inputs = tsw_emit_ids(t, own, op.inputs.count);
     op.outputs = tsw_emit_ids(t, &output, 1);
-    tsw_node *node = tsw_emit_node(t, t->last_node, &op, &layer->detail);
+    tsw_node *node = add_node(t, t->last_node, &op, &layer->detail);
     node->detail.edited = true;
     if (layer->kind == TSW_LAYER_WINDOW) node->detail.window.valid = strip->valid;
     return output;

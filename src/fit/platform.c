@@ -69,10 +69,6 @@ const char *tsw_kernels_name(tsw_kernels kernels) {
     return kernels < TSW_LENGTH(kernel_names) ? kernel_names[kernels] : "unknown";
 }
 
-const char *tsw_target_name(tsw_target target) {
-    return target < TSW_LENGTH(target_names) ? target_names[target] : "unknown";
-}
-
 tsw_status tsw_kernels_parse(const char *name, tsw_kernels *out_kernels, tsw_error *error) {
     for (tsw_kernels i = 0; i < TSW_LENGTH(kernel_names); i++) {
         if (strcmp(name, kernel_names[i])) continue;

@@ -115,7 +115,6 @@ int32_t *tsw_emit_room(tsw_tiler *t,
 tsw_ids tsw_emit_ids(tsw_tiler *t, const uint32_t *ids, uint32_t count);
 
 // Operators. Each goes last, or after the node `after`. Most return their output.
-tsw_node *tsw_emit_node(tsw_tiler *t, uint32_t after, const tsw_op *op, const tfl_op *detail);
 tsw_node *tsw_emit_op(tsw_tiler *t, uint32_t after, int32_t code, tsw_op_kind kind, tsw_ids inputs,
                       tsw_ids outputs);
 void tsw_emit_whole(tsw_tiler *t); // The current layer as it is.

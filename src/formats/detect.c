@@ -37,6 +37,9 @@ static const char *mistake(const char *text, size_t size) {
     for (size_t i = 0; i < TSW_LENGTH(pages); i++)
         if (tsw_text_is(text, TSW_MIN(size, strlen(pages[i])), pages[i]))
             return "a web page; download the raw file instead";
+    if ((starts(text, size, "//") || starts(text, size, "/*")) &&
+        memchr(text, '{', TSW_MIN(size, SAMPLE_BYTES)))
+        return "JSON with a comment, which JSON does not allow; remove it";
     return NULL;
 }
 
@@ -44,10 +47,7 @@ static const char *mistake(const char *text, size_t size) {
 // none of the JSON that tenstow reads has that key.
 static tsw_format text_format(const char *text, size_t size) {
     if (starts(text, size, "{\"features\":")) return TSW_FORMAT_LOG;
-    // JSON has no comments, and its parser is the one to say so.
-    bool comment = (starts(text, size, "//") || starts(text, size, "/*")) &&
-                   memchr(text, '{', TSW_MIN(size, SAMPLE_BYTES));
-    return *text == '{' || *text == '[' || comment ? TSW_FORMAT_JSON : TSW_FORMAT_CSV;
+    return *text == '{' || *text == '[' ? TSW_FORMAT_JSON : TSW_FORMAT_CSV;
 }
 
 tsw_status tsw_format_detect(const void *data, size_t size, tsw_format *out_format,
@@ -60,7 +60,8 @@ tsw_status tsw_format_detect(const void *data, size_t size, tsw_format *out_form
         *out_format = TSW_FORMAT_TFLITE;
     } else {
         tsw_chars text = tsw_chars_of_file(data, size), rest = text;
-        while (rest.length && *rest.text && strchr(" \t\r\n", *rest.text)) rest.text++, rest.length--;
+        while (rest.length && *rest.text && strchr(" \t\r\n", *rest.text))
+            rest.text++, rest.length--;
         const char *what = mistake(rest.text, rest.length);
         if (what) return TSW_FAIL(error, TSW_ERR_FORMAT, "the file is %s", what);
         *out_format = text_format(rest.text, rest.length);

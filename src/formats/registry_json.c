@@ -158,7 +158,8 @@ static tsw_status read_registry(tsw_registry *registry, json_t *root, tsw_error 
     if (!format || strcmp(format, FORMAT_NAME) != 0 ||
         !tsw_json_integer(json_object_get(root, "version"), &version))
         return TSW_FAIL(error, TSW_ERR_FORMAT,
-                        "a registry needs \"format\": \"" FORMAT_NAME "\" and a \"version\"");
+                        "a registry needs \"format\": \"" FORMAT_NAME
+                        "\" and a \"version\", as a number");
     if (version != FORMAT_VERSION)
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED,
                         "the registry has version %lld, and this tenstow reads version %d",

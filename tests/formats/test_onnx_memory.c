@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "formats/onnx/model.h"
 #include "formats/onnx/schema.h"
 #include "support/check.h"
 #include "tenstow/file.h"
@@ -62,7 +63,7 @@ static tsw_status read_model(const tsw_allocator *allocator, void *path) {
     assert_ok_retried(tsw_onnx_read(file.data, file.size, allocator, &onnx, &error));
     assert_ok_retried(tsw_onnx_registry(onnx, &registry, &error));
     assert_ok_retried(tsw_onnx_stub_create(onnx, path, &options, &stub, &error));
-    assert_int_equal(tsw_onnx_get_node(onnx, 0)->outer_reads.count, 1);
+    assert_int_equal(onnx->ir.nodes.items[0].shown.outer_reads.count, 1);
     assert_string_equal(tsw_registry_symbol(registry, 0).name, "no (expression");
     assert_int_equal(stub->file_count, 1);
     tsw_onnx_stub_destroy(stub);

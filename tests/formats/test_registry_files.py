@@ -62,7 +62,8 @@ def test_the_table_keeps_names_as_text(tenstow, save):
     ("content", "words"),
     [
         (json.dumps(registry())[:-1] + ",}", "line 1, column"),
-        ("// mine\n" + json.dumps(registry()), "line 1, column 1"),
+        ("// mine\n" + json.dumps(registry()), "JSON with a comment"),
+        (registry(version="1"), '"version", as a number'),
         (registry(version=2), "has version 2"),
         (registry(format="other"), 'needs "format"'),
         (registry(colour=1), 'no key "colour"; the keys are "format", "version", "symbols"'),

@@ -92,8 +92,9 @@ def test_names_stay_text_and_come_back(tenstow, planned, tmp_path):
     assert [buffer["id"] for buffer in back["buffers"]] == HOSTILE_NAMES
 
 
-def test_a_control_character_does_not_make_csv_a_model(planned):
+def test_a_control_character_does_not_make_csv_a_model(tenstow, planned, tmp_path):
     assert planned(HEADER + "\x1b[1m,0,1,1\n").endswith("\n\x1b[1m,0,1,1,0\n")
+    assert tenstow.json("inspect", tmp_path / "in")["buffers"] == 1
 
 
 def test_names_that_are_not_utf8_stay_apart(planned):

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "formats/onnx/model.h"
 #include "tenstow/file.h"
 #include "tenstow/onnx.h"
 
@@ -30,22 +31,22 @@ static json_t *describe(const tsw_onnx *onnx, uint32_t id, int depth) {
     json_t *nodes = json_array();
     for (uint32_t i = body->first_op; i < body->first_op + body->op_count; i++) {
         const tsw_op *op = &graph->ops[i];
-        const tsw_onnx_node *node = tsw_onnx_get_node(onnx, i);
+        const ir_node *node = &onnx->ir.nodes.items[i];
         json_t *bodies = json_array(), *constants = json_array();
         int64_t few[8];
         for (uint32_t k = 0; k < op->subgraphs.count && depth < 8; k++)
             json_array_append_new(bodies, describe(onnx, op->subgraphs.ids[k], depth + 1));
         for (uint32_t k = 0; k < op->inputs.count; k++)
             json_array_append_new(
-                constants, ints(few, tsw_onnx_constant_ints(onnx, op->inputs.ids[k], few, 8)));
-        json_t *axis = ints(few, tsw_onnx_attribute_ints(onnx, i, "axis", few, 8));
-        json_t *perm = ints(few, tsw_onnx_attribute_ints(onnx, i, "perm", few, 8));
-        json_array_append_new(nodes, json_pack("{ss ss sb so so so so so so so}", "type", op->type,
-                                               "domain", node->domain, "call", node->is_call,
-                                               "inputs", names(graph, op->inputs), "outputs",
-                                               names(graph, op->outputs), "outer",
-                                               names(graph, node->outer_reads), "bodies", bodies,
-                                               "constants", constants, "axis", axis, "perm", perm));
+                constants, ints(few, tsw_ir_constant_ints(&onnx->ir, op->inputs.ids[k], few, 8)));
+        json_t *axis = ints(few, tsw_ir_attribute_ints(&onnx->ir, i, "axis", few, 8));
+        json_t *perm = ints(few, tsw_ir_attribute_ints(&onnx->ir, i, "perm", few, 8));
+        json_array_append_new(
+            nodes, json_pack("{ss ss sb so so so so so so so}", "type", op->type, "domain",
+                             node->shown.domain, "call", node->shown.is_call, "inputs",
+                             names(graph, op->inputs), "outputs", names(graph, op->outputs),
+                             "outer", names(graph, node->shown.outer_reads), "bodies", bodies,
+                             "constants", constants, "axis", axis, "perm", perm));
     }
     return json_pack("{so so so}", "inputs", names(graph, body->inputs), "outputs",
                      names(graph, body->outputs), "nodes", nodes);

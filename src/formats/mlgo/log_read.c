@@ -32,15 +32,8 @@ static inline bool plain_number(const char *text, const char *end, uint64_t *out
     return text == end;
 }
 
-static bool plain_string(const char *text, const char *end) {
-    if (!text || end - text < 2 || *text != '"' || end[-1] != '"') return false;
-    for (text++; text < end - 1; text++)
-        if ((signed char)*text < ' ' || *text == '"' || *text == '\\') return false;
-    return true;
-}
-
-static tsw_status read_unusual_line(tsw_log_reader *reader, const json_t *line,
-                                    tsw_log_record *record, tsw_error *error) {
+static tsw_status read_json_line(tsw_log_reader *reader, const json_t *line, tsw_log_record *record,
+                                 tsw_error *error) {
     const json_t *observation = json_object_get(line, "observation");
     const char *context = json_string_value(json_object_get(line, "context"));
     int64_t number;
@@ -60,7 +53,7 @@ static tsw_status read_unusual_line(tsw_log_reader *reader, const json_t *line,
                         : "expected a context, an observation or an outcome");
 }
 
-// Nearly every line is as LLVM spells it and has no escapes. Only the rest go to the JSON parser.
+// Nearly every line is one of two markers as LLVM spells them. The rest go to the JSON parser.
 static tsw_status read_line(tsw_log_reader *reader, const char *line, size_t size,
                             tsw_log_record *record, tsw_error *error) {
     const char *end = size < 2 ? line : line + size - 2;
@@ -68,16 +61,12 @@ static tsw_status read_line(tsw_log_reader *reader, const char *line, size_t siz
     if (plain_number(value_of(line, end, "{\"observation\":"), end, &record->number)) return TSW_OK;
     record->kind = TSW_LOG_OUTCOME;
     if (plain_number(value_of(line, end, "{\"outcome\":"), end, &record->number)) return TSW_OK;
-    record->kind = TSW_LOG_CONTEXT;
-    const char *name = value_of(line, end, "{\"context\":");
-    if (plain_string(name, end))
-        return set_context(reader, name + 1, (size_t)(end - name) - 2, error);
     record->kind = TSW_LOG_HEADER;
     if (tsw_schema_has_line(&reader->schema, line, size)) return set_context(reader, "", 0, error);
 
     json_t *value;
     TSW_TRY(tsw_mlgo_load(line, size, &value, error));
-    tsw_status status = read_unusual_line(reader, value, record, error);
+    tsw_status status = read_json_line(reader, value, record, error);
     json_decref(value);
     return status;
 }

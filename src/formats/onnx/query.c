@@ -38,10 +38,6 @@ bool tsw_onnx_next_property(const tsw_onnx *onnx, size_t *cursor, tsw_onnx_text 
     return false;
 }
 
-const tsw_onnx_node *tsw_onnx_get_node(const tsw_onnx *onnx, uint32_t op) {
-    return &onnx->ir.nodes.items[op].shown;
-}
-
 bool tsw_onnx_op_is(const tsw_onnx *onnx, uint32_t op, const char *types) {
     if (op == TSW_NO_ID || onnx->ir.nodes.items[op].shown.is_call) return false;
     const char *domain = onnx->ir.nodes.items[op].shown.domain, *type = onnx->ir.view.ops[op].type;
@@ -50,29 +46,6 @@ bool tsw_onnx_op_is(const tsw_onnx *onnx, uint32_t op, const char *types) {
     for (const char *at = types; length && (at = strstr(at, type)); at++)
         if ((at == types || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
     return false;
-}
-
-uint32_t tsw_onnx_producer(const tsw_onnx *onnx, uint32_t value) {
-    return tsw_ir_producer(&onnx->ir, value);
-}
-
-uint32_t tsw_onnx_find_value(const tsw_onnx *onnx, const char *name) {
-    return tsw_ir_find_value(&onnx->ir, name);
-}
-
-int64_t tsw_onnx_attribute_ints(const tsw_onnx *onnx, uint32_t op, const char *name,
-                                int64_t *out_ints, size_t capacity) {
-    return tsw_ir_attribute_ints(&onnx->ir, op, name, out_ints, capacity);
-}
-
-int64_t tsw_onnx_attribute_int(const tsw_onnx *onnx, uint32_t op, const char *name,
-                               int64_t fallback) {
-    return tsw_ir_attribute_int(&onnx->ir, op, name, fallback);
-}
-
-int64_t tsw_onnx_constant_ints(const tsw_onnx *onnx, uint32_t value, int64_t *out_ints,
-                               size_t capacity) {
-    return tsw_ir_constant_ints(&onnx->ir, value, out_ints, capacity);
 }
 
 // Makes a symbol of each dimension that the registry cannot read as an expression.
@@ -131,15 +104,14 @@ const char *tsw_onnx_denotation(const tsw_onnx *onnx, uint32_t index, uint32_t a
                                 size_t *out_length) {
     const ir_declarations *inputs = &onnx->ir.subgraph_details.items[0].inputs;
     tsw_pb message = {0}, found = {0};
-    if (index < inputs->count)
-        message = (tsw_pb){inputs->items[index].source.at, inputs->items[index].source.end};
-    message = tsw_pb_last(message, PB_BYTES(VALUE_TYPE)).bytes;
-    message = tsw_pb_last(message, PB_BYTES(TYPE_TENSOR)).bytes;
-    message = tsw_pb_last(message, PB_BYTES(TENSOR_TYPE_SHAPE)).bytes;
+    if (index < inputs->count) message = inputs->items[index].source;
+    message = tsw_pb_bytes(message, VALUE_TYPE);
+    message = tsw_pb_bytes(message, TYPE_TENSOR);
+    message = tsw_pb_bytes(message, TENSOR_TYPE_SHAPE);
     uint32_t seen = 0;
     for (tsw_pb_field dim; tsw_pb_next(&message, &dim);)
         if (dim.tag == PB_BYTES(SHAPE_DIM) && seen++ == axis)
-            found = tsw_pb_last(dim.bytes, PB_BYTES(DIM_DENOTATION)).bytes;
+            found = tsw_pb_bytes(dim.bytes, DIM_DENOTATION);
     *out_length = tsw_pb_size(found);
     return *out_length ? (const char *)found.at : "";
 }

@@ -127,7 +127,6 @@ onnx_tensor tsw_onnx_parse_tensor(tsw_pb message) {
     tsw_pb rest = message;
     for (tsw_pb_field field; tsw_pb_next(&rest, &field);) {
         switch (field.tag) {
-        case PB_BYTES(TENSOR_NAME): tensor.name = field.bytes; break;
         case PB_VARINT(TENSOR_DTYPE): tensor.spec.dtype = dtype_of(field.number); break;
         case PB_VARINT(TENSOR_LOCATION): tensor.external = field.number == ONNX_EXTERNAL; break;
         case PB_BYTES(TENSOR_RAW):
@@ -139,8 +138,8 @@ onnx_tensor tsw_onnx_parse_tensor(tsw_pb message) {
             tensor.data = field;
             break;
         case PB_BYTES(TENSOR_EXTERNAL): {
-            tsw_pb key = tsw_pb_last(field.bytes, PB_BYTES(ENTRY_KEY)).bytes;
-            tsw_pb value = tsw_pb_last(field.bytes, PB_BYTES(ENTRY_VALUE)).bytes;
+            tsw_pb key = tsw_pb_bytes(field.bytes, ENTRY_KEY);
+            tsw_pb value = tsw_pb_bytes(field.bytes, ENTRY_VALUE);
             if (tsw_pb_is(key, "location")) tensor.location = value;
             if (tsw_pb_is(key, "offset")) tensor.offset = value;
             if (tsw_pb_is(key, "length")) tensor.length = value;

@@ -69,7 +69,6 @@ typedef struct onnx_counts {
 tsw_status tsw_onnx_validate(tsw_pb model, onnx_counts *out_counts, tsw_error *error);
 
 typedef struct onnx_tensor {
-    tsw_pb name;
     tsw_spec spec;  // Without the name.
     uint64_t bytes; // What its type and shape call for. Zero if that is unknown.
     // The field that holds just those bytes, little-endian, or all zero if none does.

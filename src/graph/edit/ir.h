@@ -99,7 +99,11 @@ typedef struct ir_value {
 } ir_value;
 
 typedef struct ir_node {
-    tsw_onnx_node shown; // Its `outer_reads` are settled.
+    struct {
+        const char *domain;  // "" for the standard one.
+        bool is_call;        // Of a local function.
+        tsw_ids outer_reads; // Once settled: the values of its graph that its bodies read.
+    } shown;
     const ir_operator *op;
     ir_attribute *attributes;
     uint32_t attribute_count;
@@ -213,7 +217,9 @@ uint32_t tsw_ir_root(const tsw_ir *ir, uint32_t subgraph);
 // The last attribute of that name, which is the one that counts, or NULL.
 const ir_attribute *tsw_ir_attribute(const tsw_ir *ir, uint32_t node, const char *name);
 
-// These three are tsw_onnx_attribute_ints, tsw_onnx_attribute_int and tsw_onnx_constant_ints.
+// The lists store up to `capacity` integers and return how many there are. They return -1 for an
+// attribute that is absent or of another kind, and for a value that is not an integer or boolean
+// constant with `data`: one in the model's file that is raw or has at most 1,024 elements.
 int64_t tsw_ir_attribute_ints(const tsw_ir *ir, uint32_t node, const char *name, int64_t *out_ints,
                               size_t capacity);
 int64_t tsw_ir_attribute_int(const tsw_ir *ir, uint32_t node, const char *name, int64_t fallback);
