@@ -166,8 +166,8 @@ def come_and_go() -> None:
 def builder() -> None:
     folder = CACHE / "models" / "tiny-genai"
     if not folder.exists():
-        command = [models.export_python("genai"), ROOT / "bench/export_tiny_genai.py", f"{folder}~"]
-        subprocess.run(command, check=True, capture_output=True)
+        command = [models.export_python("genai"), ROOT / "bench/export_tiny_genai.py"]
+        subprocess.run([*command, f"{folder}~"], check=True, capture_output=True)
         Path(f"{folder}~").rename(folder)
     prompts = [ids(length, 512) for length in (5, 40, 100, 300)]
     print("\nThe builder's tiny graphs on ONNX Runtime 1.32: 4 prompts and 80 new tokens")

@@ -25,5 +25,6 @@ NESTED = {
 
 
 def seeds() -> Iterator[bytes]:
+    files: tuple[object, ...]
     for files in (GENAI, {}, {}), ({}, WHISPER, NESTED), ({}, BART, {}), ({}, {}, NESTED):
         yield "\0".join(map(json.dumps, files)).encode()

@@ -93,6 +93,7 @@ static tsw_status rehearse(tsw_sequence *s, bool whole, tsw_footprint *f, tsw_er
 // A scheduler sees many sequences, so it measures for a few sizes above theirs and remembers those.
 // Room comes in the same steps in any case.
 static tsw_status recall(tsw_sequence *s, tsw_footprint *f, tsw_error *error) {
+    enum { MOST_REMEMBERED = 1024 };
     tsw_generator *g = s->generator;
     f->end = TSW_MIN((int64_t)tsw_round_up((uint64_t)f->end, TSW_ROOM_STEP), g->context_tokens);
     if (f->longest_chunk < TSW_DEFAULT_CHUNK_TOKENS && !s->options.chunk_tokens &&
@@ -110,6 +111,7 @@ static tsw_status recall(tsw_sequence *s, tsw_footprint *f, tsw_error *error) {
         return TSW_OK;
     }
     TSW_TRY(rehearse(s, false, f, error));
+    if (g->footprints.count == MOST_REMEMBERED) g->footprints.count = 0;
     return TSW_PUSH(&g->allocator, g->footprints, *f) ? TSW_OK : tsw_no_memory(error);
 }
 

@@ -138,7 +138,7 @@ static uint64_t held_bytes(const tsw_sequence *s) {
     return tsw_inputs_bytes(&s->sources) + tsw_inputs_bytes(&s->inputs);
 }
 
-// A model that runs once for a sequence holds no memory between sequences.
+// Gives back all that a runner holds between runs.
 static void let_go(tsw_runner *runner) {
     tsw_context_drop_outputs(runner->context);
     runner->context->engine->ops->reset(runner->context->engine);
@@ -237,6 +237,9 @@ tsw_status tsw_sequence_encode(tsw_sequence *s, uint64_t room_bytes, tsw_error *
     if (!s->is_fresh || s->fed) return TSW_OK;
     tsw_status status = TSW_OK;
     if (s->sources.count) {
+        // The blocks of earlier sequences, which the encoder cannot reuse.
+        if (g->starter.runner) let_go(g->starter.runner);
+        let_go(g->decoder.runner);
         status = run_encoder(s, room_bytes, error);
         let_go(g->encoder);
     }

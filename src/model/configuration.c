@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "formats/json.h"
+#include "tenstow/format.h"
 
 typedef struct reader {
     json_t *roots[TSW_CONFIG_COUNT];
@@ -115,7 +116,8 @@ static tsw_status read_context(const reader *r) {
     static const char *const keys[] = {"context_length", "max_target_positions",
                                        "max_position_embeddings", "n_positions"};
     // T5 has the last for the length that it was trained on, and is not limited to that.
-    size_t count = TSW_LENGTH(keys) - json_is_true(find(r, "is_encoder_decoder").value);
+    const json_t *has_encoder = find(r, "is_encoder_decoder").value;
+    size_t count = TSW_LENGTH(keys) - json_is_true(has_encoder);
     for (size_t i = 0; i < count; i++) {
         setting s = find(r, keys[i]);
         if (!s.value) continue;
@@ -145,8 +147,9 @@ static tsw_status read_decoder_file(const reader *r) {
 static tsw_status read_all(reader *r, const tsw_configuration_text *texts) {
     for (int file = 0; file < TSW_CONFIG_COUNT; file++) {
         if (!texts[file].data) continue;
-        tsw_status status =
-            tsw_json_load(texts[file].data, texts[file].size, 0, &r->roots[file], r->error);
+        tsw_configuration_text text = texts[file];
+        tsw_status status = tsw_format_expect(text.data, text.size, TSW_FORMAT_JSON, r->error);
+        if (!status) status = tsw_json_load(text.data, text.size, 0, &r->roots[file], r->error);
         if (!status && !json_is_object(r->roots[file]))
             status = TSW_FAIL(r->error, TSW_ERR_FORMAT, "it is not a JSON object");
         if (status) return TSW_FAIL_IN(r->error, status, "%s", tsw_configuration_name(file));

@@ -191,6 +191,22 @@ def test_forks_share_their_pages_and_a_thousand_leave_nothing(generator):
     assert scheduler.state_bytes == alone
 
 
+def test_forks_copy_before_they_use_up_the_mappings(tmp_path):
+    onnx.save(model := llama(layers=10), tmp_path / "model.onnx")
+    scheduler = tenstow.Scheduler(tenstow.Generator(tmp_path, threads=1))
+    base = scheduler.add(PROMPTS[1][:32], 0)
+    finish(scheduler)
+    alone, before = scheduler.state_bytes, memory()[1]
+    forks = [base.fork([1, 2], 3) for _ in range(900)]
+    assert 20_000 < memory()[1] - before < 35_000
+    assert 400 * alone < scheduler.state_bytes < 600 * alone
+    for fork in forks[1:-1]:
+        fork.close()
+    finish(scheduler)
+    expected = PlainLoop(declare_head(model)).generate([*PROMPTS[1][:32], 1, 2], 3)
+    assert forks[0].tokens == forks[-1].tokens == expected
+
+
 @pytest.mark.filterwarnings("ignore:This process")
 def test_a_child_process_does_not_disturb_shared_pages(generator):
     scheduler = tenstow.Scheduler(generator)

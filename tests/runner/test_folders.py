@@ -95,7 +95,8 @@ def test_a_file_is_used_without_what_lies_beside_it(tenstow, folder):
     [
         ({"name": "other.onnx"}, "the folder has no model.onnx"),
         ({"config": '{"a": 1,}'}, "config.json: line 1, column 9"),
-        ({"config": ""}, "config.json: line 1"),
+        ({"config": ""}, "config.json: the file is empty"),
+        ({"config": "version https://git-lfs.github.com/spec/v1"}, "a Git LFS pointer"),
         ({"config": []}, "config.json: it is not a JSON object"),
         ({"config": {"eos_token_id": "2"}}, '"eos_token_id" must be made of token ids'),
         ({"generation_config": {"suppress_tokens": [-1]}}, 'generation_config.json: "suppress'),

@@ -128,6 +128,22 @@ static tsw_status step(traffic *t, tsw_error *error) {
     return TSW_FAIL(error, TSW_ERR_LIMIT, "%s bytes are in use", TSW_COUNT(bytes));
 }
 
+// Each prompt's own count and seed, and its results in its own array.
+static tsw_status check_many(traffic *t, tsw_error *error) {
+    int64_t ids[] = {1, 2, 3}, together[2][MOST_NEW], alone[MOST_NEW];
+    tsw_prompt prompts[] = {{ids, 3, .new_ids = together[0]},
+                            {ids, 2, .seed = 9, .max_new_tokens = 5, .new_ids = together[1]}};
+    tsw_generate_options options = {.max_new_tokens = MOST_NEW, .temperature = 2};
+    TSW_TRY(tsw_generate_many(t->generator, prompts, 2, &options, error));
+    tsw_prompt second = {ids, 2, .new_ids = alone};
+    options.seed = 9;
+    TSW_TRY(tsw_generate_many(t->generator, &second, 1, &options, error));
+    if (prompts[0].new_count == MOST_NEW && prompts[1].new_count == 5 &&
+        prompts[1].finish == TSW_FINISH_LENGTH && !memcmp(alone, together[1], 5 * sizeof *alone))
+        return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_MISMATCH, "tsw_generate_many differs from the same alone");
+}
+
 static tsw_status run(traffic *t, long turns, tsw_error *error) {
     tsw_scheduler_options options = {.max_running = SLOTS - 1, .budget_bytes = t->budget};
     TSW_TRY(tsw_scheduler_create(t->generator, &options, &t->scheduler, error));
@@ -168,6 +184,7 @@ int main(int argc, char **argv) {
                                   .allocator = t.fail_every ? &allocator : NULL};
     tsw_error error;
     tsw_status status = tsw_generator_open(argv[1], &options, &t.generator, &error);
+    if (!status) status = check_many(&t, &error);
     if (!status) status = run(&t, strtol(argv[3], NULL, 10), &error);
     tsw_scheduler_destroy(t.scheduler);
     tsw_generator_destroy(t.generator);
