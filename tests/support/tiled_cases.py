@@ -96,7 +96,8 @@ for activation, width in ("Elu", 67), ("Softplus", 68), ("Relu", 67):
     case(
         f"{activation} fused into a Gemm",
         f"""m (float[t, 8] x) => (float[t, 8] y) {{
-            a = Gemm(x, up, bias)  b = {activation}(a)  c = MatMul(b, wide)  y = MatMul(c, down) }}""",
+            a = Gemm(x, up, bias)  b = {activation}(a)
+            c = MatMul(b, wide)  y = MatMul(c, down) }}""",
         {"x": (1501, 8)},
         up=seeded(8, width),
         bias=seeded(width),
@@ -176,7 +177,8 @@ case(
         a = Conv<pads = [1, 1, 1, 1]>(x, first)  b = Conv<pads = [2, 2, 2, 2], group = 32>(a, own)
         c = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(b)
         d = Conv<pads = [2, 2, 2, 2], dilations = [2, 2]>(c, inner)  e = Sigmoid(d)  f = Add(c, e)
-        g = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(f, , twice)
+        g = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(
+            f, , twice)
         joined = Concat<axis = 1>(a, g)  y = Conv<pads = [1, 1, 1, 1]>(joined, last) }""",
     {"x": (1, 3, 200, 44)},
     change=quantize,
@@ -196,8 +198,8 @@ def into_branch(path, _):
     onnx.save(model, path)
 
 
-# With enough weights for the cache, scales reach the engine as external data: in a loop of ours, and
-# in a branch of the model's.
+# With enough weights for the cache, scales reach the engine as external data: in a loop of ours,
+# and in a branch of the model's.
 NARROW = MS + ".MatMulNBits<K = 64, N = {}, bits = 4, block_size = 32, accuracy_level = 4>"
 case(
     "4-bit weights from the cache",
@@ -231,7 +233,8 @@ case(
     "pixel shuffles",
     """m (float[1, 3, h, w] x) => (float[1, 2, ?, ?] y) {
         a = Conv<pads = [1, 1, 1, 1]>(x, up)  b = DepthToSpace<blocksize = 3, mode = "CRD">(a)
-        c = Tanh(b)  d = SpaceToDepth<blocksize = 2>(c)  y = Conv<pads = [1, 1, 1, 1]>(d, down) }""",
+        c = Tanh(b)  d = SpaceToDepth<blocksize = 2>(c)
+        y = Conv<pads = [1, 1, 1, 1]>(d, down) }""",
     {"x": (1, 3, 90, 30)},
     up=seeded(45, 3, 3, 3),
     down=seeded(2, 20, 3, 3),

@@ -116,7 +116,10 @@ static bool lacks_negative_zero(ir_shapes *shapes, uint32_t value, int depth) {
     case OP_ConvTranspose:
     case OP_MatMul: return true;
     case OP_Gemm: return keeps_sign(&n);
-    case OP_ms_FusedConv: return tsw_node_says(&n, "activation", "", "") && sums_from_zero(&n);
+    case OP_ms_FusedConv:
+        return (tsw_node_says(&n, "activation", "", "") ||
+                tsw_node_says(&n, "activation", "Relu", "")) &&
+               sums_from_zero(&n);
     case OP_Add:
     case OP_Sum:
         return from_first ||
