@@ -261,14 +261,19 @@ static void *reallocate(void *context, void *address, size_t bytes) {
 
 tsw_allocator tsw_arena_allocator(tsw_arena *arena) { return (tsw_allocator){reallocate, arena}; }
 
+// What the last run's outputs took from the pool. The next run's are likely to need as much.
+static uint64_t outside_bytes(const tsw_arena *self) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; self->planned_outside && i < self->now.records.count; i++)
+        if (self->now.records.items[i].died == TSW_ALIVE) bytes += self->now.records.items[i].bytes;
+    return bytes;
+}
+
 static void report_plan(const tsw_arena *self, tsw_runner_stats *stats) {
     stats->arena_bytes = self->plan.arena_bytes;
     stats->lower_bound_bytes = self->plan.lower_bound_bytes;
     stats->plans = self->plans;
-    stats->outside_bytes = 0;
-    for (size_t i = 0; self->planned_outside && i < self->now.records.count; i++)
-        if (self->now.records.items[i].died == TSW_ALIVE)
-            stats->outside_bytes += self->now.records.items[i].bytes;
+    stats->outside_bytes = outside_bytes(self);
 }
 
 // Without the memory to plan, the runs go on from the pool.
@@ -305,7 +310,7 @@ static tsw_status prepare(tsw_arena *self, tsw_error *error) {
         return TSW_FAIL(error, TSW_ERR_NO_MEMORY, "out of memory for an arena of %s bytes",
                         TSW_COUNT(bytes));
     shared->bytes = bytes;
-    tsw_pool_trim(shared->pool, 0);
+    tsw_pool_trim(shared->pool, outside_bytes(self));
     return TSW_OK;
 }
 
@@ -386,7 +391,7 @@ static void learn(tsw_arena *self) {
         return;
     }
     replan(self, was_outgrown);
-    tsw_pool_trim(self->shared->pool, 0);
+    tsw_pool_trim(self->shared->pool, outside_bytes(self));
 }
 
 void tsw_arena_end(tsw_arena *arena, bool complete, tsw_runner_stats *stats) {

@@ -2,6 +2,7 @@
 
 import array
 import gc
+import resource
 import sys
 import tracemalloc
 import weakref
@@ -261,3 +262,18 @@ def test_state_under_other_names(tmp_path):
     assert runner.registry.state == {"total": "so_far"}
     listener = tenstow.Runner(voice_detector().SerializeToString())
     assert listener.get_inputs()[1].shape == [2, None, 32]
+
+
+@pytest.mark.unsanitized
+def test_a_new_plan_keeps_the_pages_that_outputs_take_turns_in(tmp_path):
+    text = """m (float[n] x, float[k] a) => (float[n] y, float[1] sum) {
+        y = Neg(x)  b = Sin(a)  c = Cos(b)  sum = ReduceSum(c) }"""
+    runner = tenstow.Runner(save_model(tmp_path / "m.onnx", text), threads=1, tiling=False)
+    x = np.ones(400_000, np.float32)
+    for _ in range(6):
+        [x] = runner.run(["y"], {"x": x, "a": np.ones(1, np.float32)})
+    plans, faults = runner.stats.plans, resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    for size in 100, 400, 1600, 1600:
+        [x] = runner.run(["y"], {"x": x, "a": np.ones(size, np.float32)})
+    faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - faults
+    assert runner.stats.plans > plans and faults * resource.getpagesize() < x.nbytes / 2
