@@ -19,12 +19,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from tenstow import _core
+from tenstow._convert import as_array
 from tenstow._errors import CancelledError, Error, LimitError, NoFitError, UnsupportedError
 from tenstow._io_binding import BINDING, IOBinding
-from tenstow._runner import Runner
+from tenstow._runner import Runner, start_run
 from tenstow._served import ATTRIBUTES, SERVED, Served, warn
 from tenstow._session_options import session_without_inputs
-from tenstow._types import PatchOptions
+from tenstow._types import PatchOptions, Spec
 
 # Where a patched onnxruntime.IOBinding keeps its session, and our binding once that is replaced.
 SESSION, REPLACED = "_tenstow_session", "_tenstow_replaced"
@@ -154,17 +155,30 @@ def construct_session(original: Any, session: Any, *arguments: Any, **keywords: 
     warn(session._model_path or b"", why)
 
 
+def is_unusual(spec: Spec | None, value: Any) -> bool:
+    """Whether onnxruntime might read this input otherwise than a Runner does."""
+    if type(value) is not np.ndarray:
+        if spec is None:
+            return True
+        try:
+            value = as_array(value, np.dtype(spec.dtype))
+        except (TypeError, ValueError, BufferError):
+            return True
+        if value.dtype != spec.dtype:
+            return True
+    # It takes any shape for an input that is declared a scalar.
+    return bool(value.ndim > (0 if spec and spec.shape == () else 8))
+
+
 def is_ours_alone(runner: Runner, error: Error, names: Any, feed: Any) -> bool:
-    """Whether onnxruntime might run what a Runner has refused."""
+    """Whether onnxruntime might run what a Runner has refused. To find out loads the model."""
     if isinstance(error, NoFitError | CancelledError):
         return False
     if isinstance(error, UnsupportedError | LimitError) or not isinstance(feed, Mapping):
         return True
-    # It takes any shape for an input that is declared a scalar.
-    scalars = {spec.name for spec in (*runner._inputs, *runner._defaults) if spec.shape == ()}
+    specs = {spec.name: spec for spec in (*runner._inputs, *runner._defaults)}
     return any(not isinstance(name, str) for name in names or ()) or any(
-        type(value) is not np.ndarray or value.ndim > (0 if name in scalars else 8)
-        for name, value in feed.items()
+        is_unusual(specs.get(name), value) for name, value in feed.items()
     )
 
 
@@ -175,7 +189,7 @@ def run(
     if served is None:
         return original(session, output_names, input_feed, run_options)
     try:
-        return served.runner.run(output_names, input_feed, run_options)
+        return getattr(served.runner, original.__name__)(output_names, input_feed, run_options)
     except (Error, TypeError) as cause:
         if isinstance(cause, Error) and not is_ours_alone(
             served.runner, cause, output_names, input_feed
@@ -189,11 +203,32 @@ def run(
     return outputs
 
 
+def run_of(session: Any) -> Callable[..., Any]:
+    """The patched `run`, without what a subclass adds to it."""
+    plain_run = inspect.unwrap(sys.modules["onnxruntime"].InferenceSession.run)
+    return functools.partial(run, plain_run, session)
+
+
+def run_with_ort_values(
+    original: Any,
+    session: Any,
+    output_names: Any,
+    input_dict_ort_values: Any,
+    run_options: Any = None,
+) -> Any:
+    return run(original, session, output_names, input_dict_ort_values, run_options)
+
+
+def run_async(original: Any, session: Any, *arguments: Any, **keywords: Any) -> Any:
+    if SERVED not in vars(session):
+        return original(session, *arguments, **keywords)
+    return start_run(run_of(session), *arguments, **keywords)
+
+
 def run_with_iobinding(original: Any, session: Any, iobinding: Any, run_options: Any = None) -> Any:
     if BINDING not in vars(iobinding):
         return original(session, iobinding, run_options)
-    plain_run = inspect.unwrap(sys.modules["onnxruntime"].InferenceSession.run)
-    return vars(iobinding)[BINDING]._run(functools.partial(run, plain_run, session), run_options)
+    return vars(iobinding)[BINDING]._run(run_of(session), run_options)
 
 
 def call_runner(original: Any, session: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -257,6 +292,8 @@ def patch(**options: Unpack[PatchOptions]) -> contextlib.AbstractContextManager[
         if not methods.before:
             special: dict[str, Callable[..., Any]] = {
                 "run": run,
+                "run_async": run_async,
+                "run_with_ort_values": run_with_ort_values,
                 "run_with_iobinding": run_with_iobinding,
             }
             for name in set(public_methods(session)) - UNCHANGED:

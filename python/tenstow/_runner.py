@@ -47,6 +47,26 @@ def check_providers(providers: Sequence[Any] | None) -> None:
         warnings.warn(f"a Runner uses {CPU}, not {', '.join(others)}", stacklevel=3)
 
 
+def start_run(
+    run: Callable[..., list[Any]],
+    output_names: Sequence[str] | None,
+    input_feed: Mapping[str, Array],
+    callback: Callable[[list[Any], Any, str], object],
+    user_data: Any,
+    run_options: Any = None,
+) -> None:
+    inputs = dict(input_feed)
+
+    def finish() -> None:
+        try:
+            outputs, failure = run(output_names, inputs, run_options), ""
+        except Exception as cause:  # The caller waits for the callback, whatever went wrong.
+            outputs, failure = [], str(cause) or type(cause).__name__
+        callback(outputs, user_data, failure)
+
+    threading.Thread(target=finish).start()
+
+
 class Runner(_core.Runner):
     """Runs an ONNX model out of one planned arena, in place of onnxruntime.InferenceSession.
 
@@ -155,16 +175,7 @@ class Runner(_core.Runner):
         run_options: Any = None,
     ) -> None:
         """A new thread gives `callback` the outputs, `user_data`, and "" or an error's text."""
-        inputs = dict(input_feed)
-
-        def run() -> None:
-            try:
-                outputs, failure = self.run(output_names, inputs, run_options), ""
-            except (Error, MemoryError) as cause:
-                outputs, failure = [], str(cause)
-            callback(outputs, user_data, failure)
-
-        threading.Thread(target=run).start()
+        start_run(self.run, output_names, input_feed, callback, user_data, run_options)
 
     def io_binding(self) -> IOBinding:
         return IOBinding()

@@ -1,6 +1,7 @@
 """A patched session's Runner, and how plain ONNX Runtime takes over from it."""
 
 import contextlib
+import copy
 import functools
 import os
 import sys
@@ -56,7 +57,11 @@ def as_they_were(options: Any, before: dict[str, Any]) -> Iterator[None]:
 
 @functools.cache
 def subclass_of(theirs: type, fields: tuple[str, ...]) -> Any:
-    members: dict[str, Any] = dict.fromkeys(fields)
+    def member(name: str) -> property:
+        """Programs write sizes into the shape that they read, so each read is a new one."""
+        return property(lambda self: copy.copy(getattr(self._ours, name)))
+
+    members: dict[str, Any] = {name: member(name) for name in fields}
     members["__repr__"] = members["__str__"] = lambda self: repr(self._ours)
     return type(theirs.__name__, (theirs,), members)
 
@@ -65,7 +70,7 @@ def as_onnxruntimes(ours: NamedTuple) -> Any:
     """An instance of onnxruntime's class of the same name, which has no constructor."""
     kind = subclass_of(getattr(sys.modules["onnxruntime"], type(ours).__name__), ours._fields)
     theirs = kind.__new__(kind)
-    vars(theirs).update(ours._asdict(), _ours=ours)
+    theirs._ours = ours
     return theirs
 
 
@@ -143,7 +148,8 @@ class Served:
         model = self.held.as_it_was() if self.held else contextlib.nullcontext(self.source)
         with model as source, as_they_were(self.runner._sess_options, self.attributes):
             self.construct(twin, source)
-        twin._model_path = self.runner._model_path
+        if self.held:
+            twin._model_path, twin._model_bytes = self.runner._model_path, None
         return twin
 
     def give_way(self, session: Any, why: object, twin: Any = None) -> None:

@@ -1,12 +1,43 @@
 """Runs a Python program with onnxruntime patched, and no edit to it."""
 
 import argparse
+import builtins
+import importlib.machinery
 import os
+import pkgutil
 import runpy
 import sys
 import types
 
 from tenstow import ArgumentError, patch
+
+
+def run(program: str, is_module: bool) -> None:
+    """As Python does.
+
+    The public calls of runpy take the program's module away when its last line has run, though its
+    threads and exit handlers still need that.
+    """
+    run_module = vars(runpy)["_run_module_as_main"]  # What `python -m` itself calls.
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(module).update(__builtins__=builtins, __annotations__={}, __cached__=None)
+    if is_module:
+        run_module(program)
+        return
+    if not sys.flags.safe_path:
+        del sys.path[0]  # Python has put the working folder where the script's belongs.
+    path = os.path.abspath(program)
+    if pkgutil.get_importer(path):  # A folder or a zip file.
+        sys.path.insert(0, path)
+        run_module("__main__", False)
+        return
+    if not sys.flags.safe_path:
+        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    module.__file__ = path
+    module.__loader__ = importlib.machinery.SourceFileLoader("__main__", path)
+    with open(path, "rb") as file:
+        code = compile(file.read(), path, "exec", dont_inherit=True)
+    exec(code, vars(module))
 
 
 def main() -> None:
@@ -29,25 +60,13 @@ def main() -> None:
     options = vars(parser.parse_args())
     is_module, sys.argv = options.pop("m", False), options.pop("program")
     program = sys.argv[0]
-    if not is_module and not os.path.isfile(program):
+    if not is_module and not os.path.exists(program):
         parser.error(f"{program}: no such file")
-    if not is_module and not sys.flags.safe_path:
-        # Python has put the working folder where the script's belongs.
-        sys.path[0] = os.path.dirname(os.path.realpath(program))
     try:
         patch(**options)
     except ArgumentError as cause:
         parser.error(str(cause))
-    # The public calls of runpy take the program's module away when its last line has run, though
-    # its threads and exit handlers still need that.
-    module = sys.modules["__main__"] = types.ModuleType("__main__")
-    if is_module:
-        vars(runpy)["_run_module_as_main"](program)  # What `python -m` itself calls.
-        return
-    module.__file__ = os.path.abspath(program)
-    with open(program, "rb") as file:
-        code = compile(file.read(), module.__file__, "exec", dont_inherit=True)
-    exec(code, vars(module))
+    run(program, is_module)
 
 
 if __name__ == "__main__":

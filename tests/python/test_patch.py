@@ -3,17 +3,22 @@
 import gc
 import os
 import pickle
+import queue
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import warnings
 import weakref
+import zipapp
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from onnxruntime import InferenceSession
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import tenstow
 from support.paths import BUILD
@@ -238,6 +243,86 @@ def test_sessions_hold_few_descriptors_and_give_them_back(path):
     assert len(os.listdir("/proc/self/fd")) == before
 
 
+def descriptors():
+    """What each open descriptor refers to, by its number."""
+    links = {int(name): f"/proc/self/fd/{name}" for name in os.listdir("/proc/self/fd")}
+    return {number: os.readlink(link) for number, link in links.items() if os.path.lexists(link)}
+
+
+def test_sessions_on_one_file_share_one_copy(tmp_path):
+    path = save_product(tmp_path, 0)
+    os.utime(path, (1, 1))
+    gc.collect()
+    before = descriptors()
+    sessions = [InferenceSession(path) for _ in range(3)]
+    assert len(descriptors().keys() - before.keys()) == 1
+    expected = sessions[0].run(None, FEED)
+    save_product(tmp_path, 1)
+    for session in sessions:
+        with pytest.warns(tenstow.FallbackWarning):
+            assert session._sess
+        assert session._model_bytes is None
+        assert_identical(session.run(None, FEED), expected)
+
+
+def test_a_descriptor_that_the_program_has_reused_stays_open(path, tmp_path):
+    gc.collect()
+    before = descriptors()
+    session = InferenceSession(path)
+    [held] = descriptors().keys() - before.keys()
+    with open(tmp_path / "log", "wb") as log:
+        os.dup2(log.fileno(), held)
+    del session
+    assert os.write(held, b"line") == 4
+    os.close(held)
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_with_copy_weights_nothing_reaches_the_disk(tmp_path, monkeypatch, external):
+    path = save_product(tmp_path / "model", 0, save_as_external_data=external)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    before = descriptors()
+    with tenstow.patch(copy_weights=True):
+        session = InferenceSession(path)
+    held = [file for number, file in descriptors().items() if number not in before]
+    assert sorted(held) == sorted(map(str, path.parent.iterdir()))
+    expected = session.run(None, FEED)
+    shutil.rmtree(path.parent)
+    with pytest.warns(tenstow.FallbackWarning):
+        assert session._sess
+    assert_identical(session.run(None, FEED), expected)
+
+
+def test_changing_a_description_changes_no_later_one(path):
+    session = InferenceSession(path)
+    for describe in session.get_inputs, session.get_outputs:
+        describe()[0].shape[0] = 1
+        assert describe()[0].shape == ["n", 4]
+    session.get_modelmeta().custom_metadata_map["key"] = "value"
+    assert session.get_modelmeta().custom_metadata_map == {}
+
+
+def run_later(session, feed):
+    results = queue.SimpleQueue()
+    session.run_async(["y"], feed, lambda outputs, _, why: results.put(why or outputs), None)
+    return results.get(timeout=30)
+
+
+def run_values(session, feed):
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(it) for name, it in feed.items()}
+    return [it.numpy() for it in session.run_with_ort_values(["y"], input_dict_ort_values=values)]
+
+
+@pytest.mark.parametrize("way", [run_later, run_values])
+def test_every_way_to_run_falls_back(tmp_path, way):
+    arguments, feed = rank_nine(tmp_path)
+    session = InferenceSession(*arguments)
+    assert_identical(way(session, feed | {"shape": np.array([12])}), [FEED["x"].ravel()])
+    assert tenstow.runner_of(session)
+    with pytest.warns(tenstow.FallbackWarning, match="rank"):
+        assert_identical(way(session, feed), plain_session(*arguments).run(None, feed))
+
+
 def test_what_describes_a_session_is_of_onnxruntimes_types(path):
     ours, theirs = InferenceSession(path), plain_session(path)
     [x], [y] = ours.get_inputs(), ours.get_outputs()
@@ -327,8 +412,17 @@ def test_a_fallback_loads_the_model_once(tmp_path, cache):
 def test_a_call_that_both_refuse_keeps_the_runner(path):
     session = InferenceSession(path)
     with pytest.raises(Exception, match=r"\[ONNXRuntimeError\]"):
-        session.run(None, {"x": [[1.0]]})
+        session.run(None, {"x": None})
     assert tenstow.runner_of(session)
+
+
+@pytest.mark.parametrize("wrong", [{"x": [[1.0]]}, {"shape": [5]}])
+def test_a_bad_request_in_lists_does_not_load_the_model_again(tmp_path, monkeypatch, wrong):
+    arguments, _ = rank_nine(tmp_path)
+    session = InferenceSession(*arguments)
+    monkeypatch.delattr("tenstow._served.Served.plain_twin")
+    with pytest.raises(InvalidArgument):
+        session.run(None, {"x": [[1.0] * 4], "shape": [4]} | wrong)
 
 
 def test_a_warning_never_stops_the_program(tmp_path, capsys):
@@ -359,6 +453,19 @@ def test_launching_patches_a_program_and_a_seed_is_followed(path, tmp_path):
     for program, folder in ([tmp_path / "program.py"], "/"), (["-m", "program"], tmp_path):
         printed = run(*LAUNCH, *program, path, noise, "--", "-h", "--budget", cwd=folder, env=ENV)
         assert printed == "__main__ program.py ['--', '-h', '--budget'] [True, False]\n"
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("program", ["app/__main__.py", "app", "app.pyz"])
+def test_a_launched_program_sees_what_python_gives_it(tmp_path, program):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text(
+        "import sys; __builtins__.print(sorted(globals()), __file__, type(__loader__), sys.argv,"
+        " sys.path)"
+    )
+    zipapp.create_archive(tmp_path / "app")
+    expected = run(sys.executable, program, cwd=tmp_path, env=ENV)
+    assert run(*LAUNCH, program, cwd=tmp_path, env=ENV) == expected
 
 
 @pytest.mark.unsanitized
@@ -396,3 +503,43 @@ def test_the_programs_own_onnx_runtime_is_used_with_its_seed(tmp_path):
     env = ENV | {"TENSTOW_ONNXRUNTIME": ""}
     program = [sys.executable, "-c", SEEDED_FIRST, noise]
     assert run(*program, "patched", env=env) == run(*program, "plain", env=env)
+
+
+HOST = """
+import os, sys, numpy, onnxruntime as ort, tenstow
+path, feed = sys.argv[1], {"x": numpy.ones((2, 4), numpy.float32)}
+def open_runner():
+    if sys.argv[2] == "beside":
+        runner = tenstow.Runner(path, threads=1)
+        runner.run(None, feed)
+        return runner
+first = open_runner()
+ort.set_global_thread_pool_sizes(3, 1)
+memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType(0))
+ort.create_and_register_allocator(memory, ort.OrtArenaCfg(4 << 20, -1, -1, -1))
+second = open_runner()
+options = ort.SessionOptions()
+options.use_per_session_threads = False
+options.add_session_config_entry("session.use_env_allocators", "1")
+os.dup2(1, 2)
+session = ort.InferenceSession(path, options)
+del first, second
+print(session.run(None, feed), len(os.listdir("/proc/self/task")))
+last = open_runner()
+try:
+    session.run(None, {"x": numpy.ones((1 << 20, 4), numpy.float32)})
+except Exception:
+    print("The arena is full")
+"""
+
+
+@pytest.mark.unsanitized
+def test_the_programs_logger_pools_and_allocator_are_left_alone(tmp_path):
+    path = save_model(tmp_path / "m.onnx", TANH, unused=seeded(1))
+    env = ENV | {"TENSTOW_ONNXRUNTIME": ""}
+    alone, beside = (
+        re.sub(r"\d+-\d+-\d+ [\d:.]+", "", run(sys.executable, "-c", HOST, path, case, env=env))
+        for case in ("alone", "beside")
+    )
+    assert "Removing initializer 'unused'" in alone and "The arena is full" in alone
+    assert beside == alone
