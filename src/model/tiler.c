@@ -1,7 +1,7 @@
 // Small runs take the whole graph. For a larger one, the tiler foresees the peak of each tiling
 // that it has. It searches for another only if the best of them is far above any that it has
-// settled for before, and keeps the result only if that is far better, so a model soon has all that
-// it needs.
+// settled for before, or if the run has an axis to cut that no search has had. It keeps the result
+// only if that is far better, so a model soon has all that it needs.
 #include "model/tiler.h"
 
 #include <stdio.h>
@@ -38,6 +38,12 @@ typedef struct graph_survey {
     tile_tiling whole;
 } graph_survey;
 
+// What earlier searches have been through.
+typedef struct search_history {
+    _Atomic(uint64_t) peak_bytes; // The highest that one has ended with.
+    _Atomic(uint64_t) long_axes;  // Those that any of them could have cut.
+} search_history;
+
 struct tsw_tiler {
     tsw_allocator allocator;
     const tsw_loaded *loaded;
@@ -55,8 +61,7 @@ struct tsw_tiler {
     atomic_uint program_count;
     _Atomic(whole_state) whole;
     _Atomic(tsw_loaded *) whole_again;
-    _Atomic(uint64_t) settled_bytes,
-        refused_bytes; // The most after a search, without and with a budget.
+    search_history usual_searches, budget_searches;
 };
 
 // Loading takes long and delays forks, so this is no lock. False in the child of a fork that was
@@ -267,17 +272,34 @@ static void search(tsw_tiler *self, tile_grain grain, const int64_t *numbers, ui
     tsw_pages_trim_malloc();
 }
 
-// `settled` is the highest peak that a search of this kind has ended with.
+// A bit for each axis of an input that is longer than 1. Past 64 axes, some share a bit.
+static uint64_t long_axes(const ir_forecast *forecast, const int64_t *numbers) {
+    uint64_t axes = 0;
+    for (uint32_t i = 0, place = 0; i < forecast->input_count; i++)
+        for (int32_t axis = 0; axis < forecast->inputs[i].rank; axis++, place++)
+            axes |= (uint64_t)(numbers[forecast->inputs[i].dims[axis]] > 1) << place % 64;
+    return axes;
+}
+
+// What one large image could not do says nothing about a batch. That is asked only for a run that
+// would otherwise be whole, or past its budget.
+static bool may_improve(const tsw_tiler *self, const search_history *history, uint64_t axes,
+                        uint64_t budget_bytes, const tile_option *best) {
+    bool is_new = axes & ~history->long_axes && (budget_bytes || !best->program);
+    return best->peak.bytes > budget_bytes && self->program_count < TSW_MOST_TILINGS &&
+           (is_new || best->peak.bytes / 3 * 2 > history->peak_bytes);
+}
+
 static void improve(tsw_tiler *self, tile_grain grain, const int64_t *numbers,
-                    uint64_t budget_bytes, _Atomic(uint64_t) *settled, tile_option *best) {
+                    uint64_t budget_bytes, search_history *history, tile_option *best) {
+    uint64_t axes = long_axes(&self->optimized.study.forecast, numbers);
     take_best(self, grain, numbers, budget_bytes, best);
-    if (best->peak.bytes <= budget_bytes || best->peak.bytes / 3 * 2 <= *settled ||
-        self->program_count == TSW_MOST_TILINGS || !start_change(self))
-        return;
+    if (!may_improve(self, history, axes, budget_bytes, best) || !start_change(self)) return;
     take_best(self, grain, numbers, budget_bytes, best); // Another thread may have searched.
-    if (best->peak.bytes / 3 * 2 > *settled && self->program_count < TSW_MOST_TILINGS) {
+    if (may_improve(self, history, axes, budget_bytes, best)) {
         search(self, grain, numbers, budget_bytes, best);
-        *settled = TSW_MAX(*settled, best->peak.bytes);
+        history->peak_bytes = TSW_MAX(history->peak_bytes, best->peak.bytes);
+        history->long_axes |= axes;
     }
     self->changer = 0;
 }
@@ -285,13 +307,13 @@ static void improve(tsw_tiler *self, tile_grain grain, const int64_t *numbers,
 static void choose(tsw_tiler *self, const int64_t *numbers, uint64_t budget_bytes,
                    tile_option *best) {
     tile_grain grain = self->grain;
-    improve(self, grain, numbers, 0, &self->settled_bytes, best);
+    improve(self, grain, numbers, 0, &self->usual_searches, best);
     for (int finer = 0; budget_bytes && best->peak.bytes > budget_bytes && finer <= FINER_GRAINS;
          finer++) {
         if (finer < FINER_GRAINS)
             take_best(self, grain, numbers, true, best);
         else
-            improve(self, grain, numbers, budget_bytes, &self->refused_bytes, best);
+            improve(self, grain, numbers, budget_bytes, &self->budget_searches, best);
         grain = (tile_grain){TSW_MAX(grain.piece_bytes / 4, 1), grain.reuse / 4};
     }
 }
@@ -355,10 +377,16 @@ void tsw_tiler_choose(tsw_tiler *tiler, tsw_shape_finder *find, const void *cont
                            NULL))
         return;
     choice->whole_bytes = best.peak.bytes;
-    choice->is_large = best.peak.bytes / LEAST_PIECES >= (uint64_t)best.grain.piece_bytes;
-    if (tiler->tiles && choice->is_large && is_optimized) {
+    uint64_t piece_bytes = (uint64_t)best.grain.piece_bytes;
+    choice->is_large = best.peak.bytes / LEAST_PIECES >= piece_bytes;
+    // A budget that a large run fits must not refuse a smaller one, which finer pieces can cut.
+    bool needs_finer = budget_bytes && best.peak.bytes > budget_bytes &&
+                       best.peak.bytes / LEAST_PIECES >= piece_bytes >> 2 * FINER_GRAINS;
+    bool tries = tiler->tiles && (choice->is_large || needs_finer);
+    if (tries && is_optimized) {
         choose(tiler, choice->guesses.items, budget_bytes, &best);
-    } else if (tiler->tiles && choice->is_large && is_ready(tiler, &tiler->optimized)) {
+        choice->is_large |= best.program != NULL;
+    } else if (tries && is_ready(tiler, &tiler->optimized)) {
         tsw_tiler_choose(tiler, find, context, budget_bytes, allocator, choice);
         return;
     }

@@ -1,5 +1,6 @@
 """Tiling against plain ONNX Runtime. TENSTOW_TILING_SEEDS sets how many random graphs there are."""
 
+import contextlib
 import json
 import os
 import platform
@@ -230,6 +231,28 @@ def test_a_budget_chooses_finer_pieces_or_refuses_before_the_run(attention):
     for _ in range(3):
         stats = run_and_compare(runner, attention, *x.shape)
         assert stats.arena_bytes + stats.outside_bytes <= needed
+
+
+def test_a_budget_that_a_large_run_fits_refuses_no_smaller_one(attention):
+    for lengths in [1200], [500], [1200, 500, 300, 20]:
+        runner = tenstow.Runner(attention, threads=1, budget="3MiB")
+        for length in lengths:
+            stats = run_and_compare(runner, attention, 1, length, 64)
+            assert stats.arena_bytes + stats.outside_bytes <= 3 * MIB
+            assert (stats.tiled_regions > 0) == (length > 20)
+
+
+@pytest.mark.parametrize("budget", [None, "8MiB"])
+def test_a_batch_is_tiled_after_one_input_that_could_not_be(tmp_path, budget):
+    text = """m (float[n, t, 8] x) => (float[n, t, 8] y) <int64 one = {1}, int64 two = {2}> {
+        h = MatMul(x, up)  a = CumSum(h, one)  b = CumSum(a, two)  y = MatMul(b, down) }"""
+    path = save_model(tmp_path / "m.onnx", text, up=seeded(8, 1000), down=seeded(1000, 8))
+    runner = tenstow.Runner(path, threads=1, budget=budget)
+    with pytest.raises(tenstow.NoFitError) if budget else contextlib.nullcontext():
+        runner.run(None, {"x": seeded(1, 3000, 8)})
+    stats = run_and_compare(runner, path, 30, 100, 8)
+    assert stats.tiled_regions
+    assert stats.arena_bytes < 8 * MIB
 
 
 def test_the_allocator_keeps_a_budget_that_the_data_breaks(tmp_path):

@@ -234,7 +234,7 @@ def test_one_row_is_broadcast_to_every_slice(tool, model):
 @pytest.mark.parametrize("split", [None, "batch"])
 def test_a_refused_budget_names_the_smallest_that_works(tool, encoder, split):
     inputs = encoder_inputs(48, 32)
-    runner = tool.open(encoder, split=split, budget=1000)
+    runner = tool.open(encoder, split=split, budget=1000, no_tiling=True)
     with pytest.raises(RunnerError, match="does not fit") as refusal:
         runner.run(**inputs)
     needed = runner.stats.needed
@@ -243,8 +243,8 @@ def test_a_refused_budget_names_the_smallest_that_works(tool, encoder, split):
     assert runner.stats.unplanned < 100  # No more than a row or two was run.
 
     with pytest.raises(RunnerError, match="does not fit"):
-        tool.open(encoder, split=split, budget=needed - 1).run(**inputs)
-    runner = tool.open(encoder, split=split, budget=needed)
+        tool.open(encoder, split=split, budget=needed - 1, no_tiling=True).run(**inputs)
+    runner = tool.open(encoder, split=split, budget=needed, no_tiling=True)
     for _ in range(3):
         assert_same_encoding(runner.run(**inputs), Plain(encoder).run(**inputs))
         assert runner.stats.arena + runner.stats.outside <= needed

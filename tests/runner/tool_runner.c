@@ -29,6 +29,7 @@ static tsw_status open_runner(int64_t slot, json_t *command) {
         .split = text(command, "split"),
         .budget_bytes = (uint64_t)number(command, "budget"),
         .share_arena = partner ? runners[json_integer_value(partner)] : NULL,
+        .no_tiling = json_is_true(json_object_get(command, "no_tiling")),
         .copy_weights = json_is_true(json_object_get(command, "copy_weights"))};
     return tsw_runner_open(text(command, "path"), &options, &runners[slot], &error);
 }
