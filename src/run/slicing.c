@@ -105,6 +105,8 @@ static tsw_status run_whole(tsw_slicer *self, tsw_error *error) {
     context->stats.slice_rows = self->check ? (uint64_t)TSW_MAX(self->total_rows, 0) : 0;
     compare_shapes(self, false);
     if (!self->budget_bytes) return tsw_context_run(context, error);
+    // A caller who keeps an output has later runs planned so, and they must need no more than this.
+    tsw_arena_keep_outputs_outside(context->arena);
     if (!self->measured) {
         tsw_context_start_afresh(context);
         if (self->total_rows > 2) TSW_TRY(foresee(self, error));

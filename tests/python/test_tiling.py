@@ -233,6 +233,16 @@ def test_a_budget_chooses_finer_pieces_or_refuses_before_the_run(attention):
         assert stats.arena_bytes + stats.outside_bytes <= needed
 
 
+@pytest.mark.parametrize("length", [20, 500])
+def test_the_budget_that_is_named_does_for_every_run(attention, length):
+    with pytest.raises(tenstow.NoFitError) as refusal:
+        tenstow.Runner(attention, threads=1, budget=1000).run(None, {"x": seeded(1, length, 64)})
+    runner = tenstow.Runner(attention, threads=1, budget=refusal.value.needed_bytes)
+    for _ in range(3):
+        stats = run_and_compare(runner, attention, 1, length, 64)
+        assert stats.arena_bytes + stats.outside_bytes <= refusal.value.needed_bytes
+
+
 def test_a_budget_that_a_large_run_fits_refuses_no_smaller_one(attention):
     for lengths in [1200], [500], [1200, 500, 300, 20]:
         runner = tenstow.Runner(attention, threads=1, budget="3MiB")
