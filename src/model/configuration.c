@@ -144,14 +144,39 @@ static tsw_status read_decoder_file(const reader *r) {
     return TSW_OK;
 }
 
+// Python writes Infinity and NaN, as in Mamba 2's "time_step_limit", and JSON has neither. They
+// become empty strings of the same width, which no key that is read accepts.
+static void blank_non_numbers(char *text, size_t size) {
+    static const char *const words[] = {"-Infinity", "Infinity", "NaN"};
+    bool quoted = false;
+    for (size_t at = 0; at < size; at++) {
+        for (size_t i = 0; !quoted && i < TSW_LENGTH(words); i++) {
+            size_t length = strlen(words[i]);
+            if (length > size - at || memcmp(text + at, words[i], length) != 0) continue;
+            memset(text + at, ' ', length);
+            text[at] = text[at + 1] = '"';
+        }
+        quoted ^= text[at] == '"';
+        at += text[at] == '\\';
+    }
+}
+
+static tsw_status load(reader *r, tsw_configuration_text text, json_t **out_root) {
+    TSW_TRY(tsw_format_expect(text.data, text.size, TSW_FORMAT_JSON, r->error));
+    char *copy = TSW_NEW(r->allocator, char, text.size);
+    if (!copy) return tsw_no_memory(r->error);
+    memcpy(copy, text.data, text.size);
+    blank_non_numbers(copy, text.size);
+    tsw_status status = tsw_json_load(copy, text.size, 0, out_root, r->error);
+    tsw_free(r->allocator, copy);
+    if (status || json_is_object(*out_root)) return status;
+    return TSW_FAIL(r->error, TSW_ERR_FORMAT, "it is not a JSON object");
+}
+
 static tsw_status read_all(reader *r, const tsw_configuration_text *texts) {
     for (int file = 0; file < TSW_CONFIG_COUNT; file++) {
         if (!texts[file].data) continue;
-        tsw_configuration_text text = texts[file];
-        tsw_status status = tsw_format_expect(text.data, text.size, TSW_FORMAT_JSON, r->error);
-        if (!status) status = tsw_json_load(text.data, text.size, 0, &r->roots[file], r->error);
-        if (!status && !json_is_object(r->roots[file]))
-            status = TSW_FAIL(r->error, TSW_ERR_FORMAT, "it is not a JSON object");
+        tsw_status status = load(r, texts[file], &r->roots[file]);
         if (status) return TSW_FAIL_IN(r->error, status, "%s", tsw_configuration_name(file));
         TSW_TRY(add_ids(r, find_in(r, file, "eos_token_id"), &r->out->stop));
     }
