@@ -239,19 +239,29 @@ cdef class SchedulerHandle:
         finally:
             self.leave()
 
-    def step(self, running, note):
-        """Calls `note` for each of the sequences in `running`, even if the step is cancelled."""
+    def step(self, dict running):
+        """Brings the Sequence of each handle in `running` up to date, even if the step is
+        cancelled, and returns the events. No Python code does that, since Ctrl-C could stop it."""
         cdef tsw_error error
         cdef tsw_status status
         cdef SequenceHandle handle
+        cdef list events = []
         self.enter()
         try:
             with nogil:
                 status = tsw_scheduler_step(self.scheduler, &error)
             for handle in list(running):
-                if handle.sequence:
-                    note(handle, *handle.news())
+                sequence = running[handle]
+                token, finish, exception = handle.news()
+                if token is not None:
+                    sequence.tokens.append(token)
+                if finish:
+                    sequence.finish, sequence.error = finish, exception
+                    del running[handle]
+                if token is not None or finish:
+                    events.append((sequence, token))
             self.lane.watch.check(status, &error)
+            return events
         finally:
             self.leave()
 
@@ -294,6 +304,8 @@ cdef class SequenceHandle:
         """Its new token or None, why it finished, and its exception."""
         cdef size_t count
         cdef uint64_t needed_bytes
+        if not self.sequence:
+            return None, "cancelled", None
         cdef const int64_t *ids = tsw_sequence_tokens(self.sequence, &count)
         cdef const tsw_error *error = tsw_sequence_error(self.sequence, &needed_bytes)
         token, self.told = ids[count - 1] if count > self.told else None, count

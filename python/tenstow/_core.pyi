@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, final
 
 import numpy as np
@@ -128,11 +128,7 @@ class SchedulerHandle:
         self, generator: Generator, budget: Size | None, max_running: int | None
     ) -> None: ...
     def add(self, request: Request, source: SequenceHandle | None) -> SequenceHandle: ...
-    def step(
-        self,
-        running: Iterable[SequenceHandle],
-        note: Callable[[SequenceHandle, int | None, str | None, BaseException | None], None],
-    ) -> None: ...
+    def step(self, running: dict[SequenceHandle, Any]) -> list[tuple[Any, int | None]]: ...
     def measure(self) -> tuple[int, GenerateStats]: ...
 
 @final

@@ -99,23 +99,8 @@ class Scheduler:
         Returns each sequence that got a token, with that token, and with None each that finished
         without one. A sequence that fails has its `error` set, and nothing is raised.
         """
-        events: list[tuple[Sequence, int | None]] = []
-
-        def note(
-            handle: _core.SequenceHandle,
-            token: int | None,
-            finish: str | None,
-            error: BaseException | None,
-        ) -> None:
-            sequence = self._unfinished.pop(handle) if finish else self._unfinished[handle]
-            sequence.finish, sequence.error = finish, error
-            if token is not None:
-                sequence.tokens.append(token)
-            if token is not None or finish:
-                events.append((sequence, token))
-
         with self._lock:
-            self._handle.step(self._unfinished, note)
+            events = self._handle.step(self._unfinished)
         for sequence, _ in events:
             if sequence.error and not isinstance(sequence.error, Exception):
                 raise sequence.error  # Ctrl-C, which happened to come during its `pick`.
