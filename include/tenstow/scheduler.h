@@ -49,7 +49,8 @@ TSW_API const tsw_generate_stats *tsw_scheduler_get_stats(const tsw_scheduler *s
 
 // These two go on from all of a sequence's ids, and then from `prompt`, which may be empty. They
 // take the arguments of tsw_scheduler_add, without `inputs`. A fork is a new sequence, from one
-// that is past its prompt. Resuming is for one that has finished. A failure changes nothing.
+// that is past its prompt. Resuming is for one that has finished. A failure changes nothing,
+// unless the system can map no more pages: `sequence` may then fail too when it next runs.
 TSW_API tsw_status tsw_sequence_fork(tsw_sequence *sequence, const int64_t *prompt, size_t count,
                                      const tsw_generate_options *options, tsw_sequence **out_fork,
                                      tsw_error *error);

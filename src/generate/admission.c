@@ -18,14 +18,15 @@ static void commit(commitment *c, const tsw_sequence *s, int64_t shared) {
                           ? tsw_paged_bytes(s->state, tsw_sequence_most_positions(s), shared) +
                                 tsw_inputs_bytes(&s->inputs)
                           : s->footprint.state_bytes;
+    // It will keep its logits, which a run of one token has room for.
+    if (!s->options.max_new_tokens) c->state_bytes += s->footprint.row_bytes;
     c->arena_bytes = TSW_MAX(c->arena_bytes, s->footprint.arena_bytes);
     c->row_bytes = TSW_MAX(c->row_bytes, s->footprint.row_bytes);
     c->rows++;
 }
 
 static uint64_t held_bytes(const tsw_sequence *s) {
-    return tsw_state_own_bytes(s->state) + tsw_inputs_bytes(&s->inputs) +
-           tsw_inputs_bytes(&s->sources);
+    return tsw_state_own_bytes(s->state) + tsw_sequence_tensor_bytes(s);
 }
 
 static commitment survey(const tsw_scheduler *self, const tsw_sequence *except) {
@@ -89,6 +90,7 @@ static donation find_donor(const tsw_scheduler *self, const tsw_sequence *s) {
     donation best = {0};
     for (size_t i = 0; s->regular && !s->fed && i < self->sequences.count; i++) {
         tsw_sequence *other = self->sequences.items[i];
+        if (!other->state || tsw_state_check_unspoiled(other->state, NULL)) continue;
         size_t length = other->fed || tsw_sequence_is_running(other) ? common_length(s, other) : 0;
         bool is_sooner = length == best.length && length && best.donor->fed < length;
         if ((length > best.length || is_sooner) &&

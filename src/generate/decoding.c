@@ -28,7 +28,10 @@ static tsw_status take_turns(const group *g, tsw_error *error) {
 static bool arrange(tsw_scheduler *self, group *g) {
     tsw_state *states[TSW_MOST_ROWS];
     group given = *g;
-    for (size_t i = 0; i < g->count; i++) states[i] = g->members[i]->state;
+    for (size_t i = 0; i < g->count; i++) {
+        states[i] = g->members[i]->state;
+        if (tsw_state_check_unspoiled(states[i], NULL)) return false; // It fails by itself.
+    }
     if (tsw_batch_arrange(&self->batch, self->generator->model, states, g->count, NULL))
         return false;
     for (size_t i = 0; i < g->count; i++)
@@ -49,9 +52,8 @@ static tsw_status run_rows(tsw_scheduler *self, const group *g, tsw_error *error
     return TSW_OK;
 }
 
-// Runs the shortest row alone, and gives a copy of its logits. It is then as it was before.
-static tsw_status try_alone(tsw_scheduler *self, const group *g, size_t *out_row,
-                            tsw_tensor *out_logits, tsw_error *error) {
+// Runs the shortest row alone, and keeps its logits. It is otherwise as it was before.
+static tsw_status try_alone(const group *g, size_t *out_row, tsw_error *error) {
     size_t row = 0;
     for (size_t i = 1; i < g->count; i++)
         if (tsw_sequence_past(g->members[i]) < tsw_sequence_past(g->members[row])) row = i;
@@ -62,25 +64,23 @@ static tsw_status try_alone(tsw_scheduler *self, const group *g, size_t *out_row
     tsw_status status = tsw_sequence_run(s, 1, &logits, error);
     s->fed = fed;
     tsw_batch_set_length(s->state, past);
-    TSW_TRY(status);
-    TSW_TRY(tsw_context_allocate(self->generator->decoder.runner->context, out_logits, logits.dtype,
-                                 logits.shape, error));
-    return tsw_tensor_copy(out_logits, &logits, error);
+    return status ? status : tsw_sequence_keep_logits(s, &logits, error);
 }
 
 // TSW_ERR_MISMATCH if the batch is not to be trusted.
 static tsw_status run_and_check(tsw_scheduler *self, const group *g, tsw_error *error) {
     tsw_batching *batching = &self->generator->batching;
-    tsw_tensor alone = {0}, together;
+    tsw_tensor together;
     size_t row;
-    tsw_status status = try_alone(self, g, &row, &alone, error);
+    tsw_status status = try_alone(g, &row, error);
+    tsw_tensor *alone = &g->members[row]->logits;
     if (!status) status = run_rows(self, g, error);
     if (!status)
         status = tsw_logits_of_row(tsw_decoder_logits(&self->generator->decoder), row, g->count,
                                    &together, error);
-    if (!status && (!tsw_shape_equal(&alone.shape, &together.shape) ||
-                    memcmp(tsw_span_address(alone.storage), tsw_span_address(together.storage),
-                           tsw_tensor_bytes(&alone)) != 0)) {
+    if (!status && (!tsw_shape_equal(&alone->shape, &together.shape) ||
+                    memcmp(tsw_span_address(alone->storage), tsw_span_address(together.storage),
+                           tsw_tensor_bytes(alone)) != 0)) {
         (void)snprintf(batching->objection.text, sizeof batching->objection.text,
                        "the engine gave a sequence other logits in a batch of %zu than alone",
                        g->count);
@@ -88,7 +88,7 @@ static tsw_status run_and_check(tsw_scheduler *self, const group *g, tsw_error *
         status = TSW_ERR_MISMATCH;
     }
     if (!status) batching->checked_room[g->count] = self->batch.room;
-    tsw_tensor_release(&alone);
+    tsw_tensor_release(alone);
     return status;
 }
 

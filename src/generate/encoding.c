@@ -134,10 +134,6 @@ tsw_status tsw_sequence_take_inputs(tsw_sequence *s, const int64_t *prompt, size
     return TSW_OK;
 }
 
-static uint64_t held_bytes(const tsw_sequence *s) {
-    return tsw_inputs_bytes(&s->sources) + tsw_inputs_bytes(&s->inputs);
-}
-
 // Gives back all that a runner holds between runs.
 static void let_go(tsw_runner *runner) {
     tsw_context_drop_outputs(runner->context);
@@ -152,7 +148,7 @@ static tsw_status run_once(tsw_sequence *s, const tsw_addition *step, uint64_t r
                            tsw_error *error) {
     tsw_generator *g = s->generator;
     tsw_runner *runner = step ? g->starter.runner : g->encoder;
-    uint64_t held = held_bytes(s);
+    uint64_t held = tsw_sequence_tensor_bytes(s);
     runner->budget_bytes = !room_bytes ? 0 : room_bytes > held ? room_bytes - held : 1;
     tsw_arena_keep_outputs_outside(runner->context->arena);
     tsw_status status = step ? tsw_decoder_run(&g->starter, NULL, step, error)
@@ -229,7 +225,7 @@ static tsw_status run_starter(tsw_sequence *s, uint64_t room_bytes, tsw_error *e
     }
     s->fed = s->prompt_end;
     s->stats->chunk_tokens = TSW_MAX(s->stats->chunk_tokens, s->fed);
-    return tsw_context_own(context, tsw_decoder_logits(&g->starter), &s->first_logits, error);
+    return tsw_context_own(context, tsw_decoder_logits(&g->starter), &s->logits, error);
 }
 
 tsw_status tsw_sequence_encode(tsw_sequence *s, uint64_t room_bytes, tsw_error *error) {

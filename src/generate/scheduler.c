@@ -79,25 +79,59 @@ static tsw_status read_options(const tsw_generate_options *options, bool goes_on
     return TSW_OK;
 }
 
-// It is not listed yet, but there is room for that.
-static tsw_status create_sequence(tsw_scheduler *self, tsw_sequence **out, tsw_error *error) {
-    tsw_generator *g = self->generator;
-    // NOLINTNEXTLINE(bugprone-multi-level-implicit-pointer-conversion)
-    if (!TSW_RESERVE(&g->allocator, self->sequences, self->sequences.count + 1) ||
-        !(*out = tsw_sequence_create(g)))
-        return tsw_no_memory(error);
-    (*out)->scheduler = self;
-    (*out)->copies_inputs = !self->is_one_call;
-    (*out)->stats = &self->stats;
-    return TSW_OK;
+static tsw_status check_has_cache(const tsw_sequence *s, tsw_error *error) {
+    if (s->finish != TSW_FINISH_FAILED) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_STATE, "the sequence has failed, and its cache is gone");
 }
 
-// Puts a new sequence at the end of the line, or destroys it after a failure.
-static tsw_status enlist(tsw_sequence *s, tsw_status status, tsw_sequence **out_sequence) {
+static tsw_status copy_sequence(tsw_sequence *to, tsw_sequence *from, bool has_prompt,
+                                tsw_error *error) {
+    tsw_scheduler *self = to->scheduler;
+    tsw_generator *g = self->generator;
+    TSW_TRY(check_has_cache(from, error));
+    if (!from->finish && from->phase != TSW_SEQUENCE_DECODING)
+        return TSW_FAIL(error, TSW_ERR_STATE,
+                        "the sequence is not past its prompt; step until it is, and then fork");
+    if (!TSW_RESERVE(&g->allocator, to->ids, from->ids.count)) return tsw_no_memory(error);
+    to->ids.count = from->ids.count;
+    memcpy(to->ids.items, from->ids.items, to->ids.count * sizeof *to->ids.items);
+    to->fed = from->fed;
+    to->is_fresh = from->is_fresh;
+    to->regular = from->regular;
+    to->regular_chunk = from->regular_chunk;
+    int64_t length = tsw_state_length(from->state);
+    TSW_TRY(tsw_scheduler_check_room(
+        self, tsw_fork_bytes(from->state, length) + tsw_sequence_tensor_bytes(from), error));
+    if (from->logits.dtype && !has_prompt)
+        TSW_TRY(tsw_context_own(g->decoder.runner->context, &from->logits, &to->logits, error));
+    TSW_TRY(tsw_inputs_share(g, &to->inputs, &from->inputs, error));
+    TSW_TRY(tsw_state_create(g->model, &g->allocator, &to->state, error));
+    return to->state ? tsw_state_fork(to->state, from->state, length, &self->prefix_bytes, error)
+                     : TSW_OK;
+}
+
+// Puts a new sequence at the end of the line. It is a fork of `source` unless that is NULL.
+static tsw_status add(tsw_scheduler *self, tsw_sequence *source, const int64_t *prompt,
+                      size_t count, const tsw_generate_options *options,
+                      tsw_sequence **out_sequence, tsw_error *error) {
+    tsw_generator *g = self->generator;
+    tsw_generate_options given;
+    tsw_sequence *s;
+    *out_sequence = NULL;
+    TSW_TRY(read_options(options, source, &given, error));
+    // NOLINTNEXTLINE(bugprone-multi-level-implicit-pointer-conversion)
+    if (!TSW_RESERVE(&g->allocator, self->sequences, self->sequences.count + 1) ||
+        !(s = tsw_sequence_create(g)))
+        return tsw_no_memory(error);
+    s->scheduler = self;
+    s->copies_inputs = !self->is_one_call;
+    s->stats = &self->stats;
+    tsw_status status = source ? copy_sequence(s, source, count, error) : TSW_OK;
+    if (!status) status = tsw_sequence_begin(s, prompt, count, &given, error);
     if (status)
         tsw_sequence_destroy(s);
     else
-        *out_sequence = s->scheduler->sequences.items[s->scheduler->sequences.count++] = s;
+        *out_sequence = self->sequences.items[self->sequences.count++] = s;
     return status;
 }
 
@@ -105,53 +139,14 @@ static tsw_status enlist(tsw_sequence *s, tsw_status status, tsw_sequence **out_
 tsw_status tsw_scheduler_add(tsw_scheduler *scheduler, const int64_t *prompt, size_t count,
                              const tsw_generate_options *options, tsw_sequence **out_sequence,
                              tsw_error *error) {
-    *out_sequence = NULL;
-    tsw_generate_options given;
-    tsw_sequence *s;
-    TSW_TRY(read_options(options, false, &given, error));
-    TSW_TRY(create_sequence(scheduler, &s, error));
-    return enlist(s, tsw_sequence_begin(s, prompt, count, &given, error), out_sequence);
-}
-
-static tsw_status check_has_cache(const tsw_sequence *s, tsw_error *error) {
-    if (s->finish != TSW_FINISH_FAILED) return TSW_OK;
-    return TSW_FAIL(error, TSW_ERR_STATE, "the sequence has failed, and its cache is gone");
-}
-
-static tsw_status copy_sequence(tsw_sequence *to, tsw_sequence *from, tsw_error *error) {
-    tsw_scheduler *self = to->scheduler;
-    tsw_generator *g = self->generator;
-    if (!TSW_RESERVE(&g->allocator, to->ids, from->ids.count)) return tsw_no_memory(error);
-    to->ids.count = from->ids.count;
-    memcpy(to->ids.items, from->ids.items, to->ids.count * sizeof *to->ids.items);
-    to->fed = from->fed;
-    to->regular = from->regular;
-    to->regular_chunk = from->regular_chunk;
-    int64_t length = tsw_state_length(from->state);
-    TSW_TRY(tsw_scheduler_check_room(
-        self, tsw_fork_bytes(from->state, length) + tsw_inputs_bytes(&from->inputs), error));
-    TSW_TRY(tsw_inputs_share(g, &to->inputs, &from->inputs, error));
-    TSW_TRY(tsw_state_create(g->model, &g->allocator, &to->state, error));
-    return to->state ? tsw_state_fork(to->state, from->state, length, &self->prefix_bytes, error)
-                     : TSW_OK;
+    return add(scheduler, NULL, prompt, count, options, out_sequence, error);
 }
 
 #undef tsw_sequence_fork
 tsw_status tsw_sequence_fork(tsw_sequence *sequence, const int64_t *prompt, size_t count,
                              const tsw_generate_options *options, tsw_sequence **out_fork,
                              tsw_error *error) {
-    *out_fork = NULL;
-    tsw_generate_options given;
-    tsw_sequence *s;
-    TSW_TRY(read_options(options, true, &given, error));
-    TSW_TRY(check_has_cache(sequence, error));
-    if (!sequence->finish && sequence->phase != TSW_SEQUENCE_DECODING)
-        return TSW_FAIL(error, TSW_ERR_STATE,
-                        "the sequence is not past its prompt; step until it is, and then fork");
-    TSW_TRY(create_sequence(sequence->scheduler, &s, error));
-    tsw_status status = copy_sequence(s, sequence, error);
-    if (!status) status = tsw_sequence_begin(s, prompt, count, &given, error);
-    return enlist(s, status, out_fork);
+    return add(sequence->scheduler, sequence, prompt, count, options, out_fork, error);
 }
 
 #undef tsw_sequence_resume
@@ -163,7 +158,8 @@ tsw_status tsw_sequence_resume(tsw_sequence *sequence, const int64_t *prompt, si
     if (!sequence->finish) return TSW_FAIL(error, TSW_ERR_STATE, "the sequence has not finished");
     TSW_TRY(tsw_sequence_begin(sequence, prompt, count, &given, error));
     unlist(sequence);
-    return enlist(sequence, TSW_OK, &sequence);
+    sequence->scheduler->sequences.items[sequence->scheduler->sequences.count++] = sequence;
+    return TSW_OK;
 }
 
 static tsw_status step(tsw_scheduler *self, tsw_error *error) {

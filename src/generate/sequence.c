@@ -23,7 +23,7 @@ void tsw_sequence_free(tsw_sequence *s) {
     if (!s) return;
     tsw_inputs_drop(&s->sources, false);
     tsw_inputs_drop(&s->inputs, false);
-    tsw_tensor_release(&s->first_logits);
+    tsw_tensor_release(&s->logits);
     void *blocks[] = {s->ids.items, s->stops.items, s->sources.items, s->inputs.items, s};
     const tsw_allocator *allocator = &s->generator->allocator;
     for (size_t i = 0; i < TSW_LENGTH(blocks); i++) tsw_free(allocator, blocks[i]);
@@ -50,7 +50,7 @@ static tsw_status check_id(const tsw_generator *g, int64_t id, tsw_error *error)
 static tsw_status check_length(const tsw_sequence *s, size_t count, tsw_error *error) {
     const tsw_generator *g = s->generator;
     uint64_t past = (uint64_t)tsw_sequence_past(s), unfed = s->ids.count - s->fed + count;
-    if (!unfed)
+    if (!unfed && !s->logits.dtype)
         return TSW_FAIL(error, TSW_ERR_ARGUMENT, "the prompt is empty%s",
                         g->encoder && !past ? ", and the folder gives no decoder_start_token_id"
                                             : "");
@@ -86,6 +86,7 @@ tsw_status tsw_sequence_begin(tsw_sequence *s, const int64_t *prompt, size_t cou
         return tsw_no_memory(error);
 
     append(&s->ids, prompt, count);
+    if (count) tsw_tensor_release(&s->logits);
     s->stops.count = 0;
     append(&s->stops, options->stop_ids, options->stop_count);
     append(&s->stops, configuration->stop.items, own_stops);
@@ -94,7 +95,7 @@ tsw_status tsw_sequence_begin(tsw_sequence *s, const int64_t *prompt, size_t cou
     s->options.inputs = NULL;
     s->prompt_begin = s->fed;
     s->prompt_end = s->ids.count;
-    s->is_fresh = is_fresh;
+    s->is_fresh = is_fresh || (s->is_fresh && s->logits.dtype);
     s->footprint = (tsw_footprint){0};
     s->phase = TSW_SEQUENCE_QUEUED;
     s->finish = TSW_FINISH_NONE;
@@ -109,7 +110,7 @@ tsw_status tsw_sequence_prepare(tsw_sequence *s, uint64_t budget_bytes, uint64_t
     if (!s->state) TSW_TRY(tsw_state_create(g->model, &g->allocator, &s->state, error));
     TSW_TRY(tsw_sequence_encode(s, room_bytes, error));
     TSW_TRY(tsw_sequence_choose_chunk(s, budget_bytes, error));
-    if (s->is_fresh && s->state && tsw_generator_is_self_contained(g)) {
+    if (s->is_fresh && !s->fed && s->state && tsw_generator_is_self_contained(g)) {
         size_t count = s->prompt_end, last = count - count % s->chunk;
         bool is_shortened = last + 1 == count && s->chunk >= SHORTEST_CHUNK;
         s->regular = is_shortened ? last - s->chunk : last;
@@ -121,9 +122,24 @@ tsw_status tsw_sequence_prepare(tsw_sequence *s, uint64_t budget_bytes, uint64_t
 }
 
 void tsw_sequence_end(tsw_sequence *s, tsw_finish finish) {
-    tsw_tensor_release(&s->first_logits);
+    tsw_tensor_release(&s->logits);
     s->phase = TSW_SEQUENCE_FINISHED;
     s->finish = finish;
+}
+
+tsw_status tsw_sequence_keep_logits(tsw_sequence *s, const tsw_tensor *logits, tsw_error *error) {
+    tsw_tensor copy = {0};
+    tsw_status status = tsw_context_allocate(s->generator->decoder.runner->context, &copy,
+                                             logits->dtype, logits->shape, error);
+    if (!status) status = tsw_tensor_copy(&copy, logits, error);
+    if (!status) tsw_tensor_move(&s->logits, &copy);
+    tsw_tensor_release(&copy);
+    return status;
+}
+
+uint64_t tsw_sequence_tensor_bytes(const tsw_sequence *s) {
+    return tsw_inputs_bytes(&s->sources) + tsw_inputs_bytes(&s->inputs) +
+           (s->logits.dtype ? tsw_tensor_bytes(&s->logits) : 0);
 }
 
 void tsw_sequence_note_run(const tsw_sequence *s) {
@@ -184,13 +200,15 @@ tsw_status tsw_sequence_accept(tsw_sequence *s, const tsw_tensor *logits, tsw_er
     int64_t id = -1;
     if (options->max_new_tokens) TSW_TRY(pick(s, logits, &id, error));
     if (id < 0) {
-        tsw_sequence_end(s, options->max_new_tokens ? TSW_FINISH_CANCELLED : TSW_FINISH_LENGTH);
-        return TSW_OK;
+        s->phase = TSW_SEQUENCE_FINISHED;
+        s->finish = options->max_new_tokens ? TSW_FINISH_CANCELLED : TSW_FINISH_LENGTH;
+        // Without them it could only go on from a further prompt.
+        return s->scheduler ? tsw_sequence_keep_logits(s, logits, error) : TSW_OK;
     }
     if (!TSW_PUSH(&s->generator->allocator, s->ids, id)) return tsw_no_memory(error);
     s->stats->new_tokens++;
     s->phase = TSW_SEQUENCE_DECODING;
-    tsw_tensor_release(&s->first_logits);
+    tsw_tensor_release(&s->logits);
     bool goes_on = !options->on_token || options->on_token(options->context, id);
     tsw_finish finish = goes_on ? judge(s, id) : TSW_FINISH_CANCELLED;
     if (finish) tsw_sequence_end(s, finish);
@@ -199,7 +217,7 @@ tsw_status tsw_sequence_accept(tsw_sequence *s, const tsw_tensor *logits, tsw_er
 
 static tsw_status feed_chunk(tsw_sequence *s, tsw_tensor *out_logits, tsw_error *error) {
     size_t done = s->fed - s->prompt_begin, count = s->prompt_end - s->prompt_begin;
-    if (done == count) return tsw_logits_of_row(&s->first_logits, 0, 1, out_logits, error);
+    if (done == count) return tsw_logits_of_row(&s->logits, 0, 1, out_logits, error);
     // Each chunk needs more than the last by the same amount, so two give the plan for all. The
     // trials for a budget have left one already, and a scheduler's other runs come in between.
     tsw_context *context = s->generator->decoder.runner->context;

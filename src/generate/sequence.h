@@ -35,12 +35,13 @@ struct tsw_sequence {
     size_t prompt_begin, prompt_end; // What this turn feeds as its prompt.
     bool restarts;                   // Its state is to be reset, once the call has been checked.
     bool is_doubtful;                // Its last id is from `pick`, and beyond the logits.
-    bool is_fresh;                   // This is its first turn.
+    bool is_fresh;                   // This is its first turn, or goes on from one that only fed.
     tsw_generate_options options;    // Without its arrays.
     tsw_token_ids stops;
     tsw_inputs sources, inputs; // For the encoder until it has run, and for the decoder.
     bool copies_inputs;
-    tsw_tensor first_logits; // From the starter, until a token is picked.
+    // Of its last id, until a token is picked: from the starter, or from a turn that picked none.
+    tsw_tensor logits;
 
     size_t chunk;
     tsw_footprint footprint; // With a budget.
@@ -71,6 +72,9 @@ tsw_status tsw_sequence_run(tsw_sequence *s, size_t count, tsw_tensor *out_logit
                             tsw_error *error);
 tsw_status tsw_sequence_accept(tsw_sequence *s, const tsw_tensor *logits, tsw_error *error);
 void tsw_sequence_end(tsw_sequence *s, tsw_finish finish);
+tsw_status tsw_sequence_keep_logits(tsw_sequence *s, const tsw_tensor *logits, tsw_error *error);
+// What it owns beside its state: inputs and logits.
+uint64_t tsw_sequence_tensor_bytes(const tsw_sequence *s);
 // After a run of the decoder: keeps the arena within the limit, and notes its size.
 void tsw_sequence_note_run(const tsw_sequence *s);
 

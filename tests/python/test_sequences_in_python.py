@@ -1,6 +1,8 @@
 """generate_many, the scheduler, sampling and the example that transcribes."""
 
+import contextlib
 import gc
+import itertools
 import json
 import os
 import re
@@ -15,7 +17,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import tenstow
-from support.decoders import FLOAT, INT64, VOCABULARY, Builder, PlainLoop, info
+from support.decoders import FLOAT, INT64, VOCABULARY, Builder, PlainLoop, decoder, info
 from support.exports import FRAMES, MELS, UncachedLoop, declare_head, llama, save_pair
 from support.paths import BUILD, ROOT
 from support.shell import run
@@ -151,6 +153,57 @@ def test_sequences_join_leave_fork_and_resume(generator):
     del first, twin, branch, late, bad
     gc.collect()
     assert scheduler.state_bytes == 0
+
+
+@pytest.mark.parametrize("budget", [None, "2MiB"])
+@pytest.mark.parametrize("model", [llama(context=140), llama(head=16, bits=4), decoder("concat")])
+def test_a_prompt_that_was_only_fed_is_sampled_many_times(tmp_path, model, budget):
+    onnx.save(model, tmp_path / "model.onnx")
+    generator, prompt = tenstow.Generator(tmp_path, threads=1), PROMPTS[1][:130]
+    scheduler = tenstow.Scheduler(generator, budget=budget)
+    base = scheduler.add(prompt, 0)
+    finish(scheduler)
+    middle = base.fork([], 0)
+    finish(scheduler)
+    samples = [source.fork([], 9, top_k=50, seed=i) for i, source in enumerate([base, middle])]
+    base.resume([], 9, top_k=50, seed=2)
+    middle.close()
+    finish(scheduler)
+    for seed, sample in enumerate([*samples, base]):
+        assert sample.tokens == generator.generate(prompt, 9, top_k=50, seed=seed)
+
+
+def test_ctrl_c_anywhere_in_a_step_loses_no_token(generator):
+    scheduler = tenstow.Scheduler(generator)
+    sequences = [scheduler.add(prompt, 30) for prompt in PROMPTS]
+
+    def interrupt(frame, event, _):
+        nonlocal left
+        if event == "call" and (left := left - 1) < 0:
+            raise KeyboardInterrupt  # Where a signal's handler can: as a function starts.
+
+    for calls in itertools.cycle(range(5)):
+        if not scheduler.unfinished:
+            break
+        left = calls
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.setprofile(interrupt)
+            scheduler.step()
+            sys.setprofile(None)
+    assert [sequence.tokens for sequence in sequences] == [plainly(p, 30) for p in PROMPTS]
+
+
+def test_a_configuration_may_hold_what_python_writes_for_infinity(tmp_path):
+    onnx.save(llama(), tmp_path / "NaN.onnx")
+    expected = plainly(PROMPTS[0], 1)
+    model = {"decoder": {"note": '"', "filename": "NaN.onnx"}, "eos_token_id": expected[0]}
+    limits = [float(word) for word in ("-inf", "inf", "nan")]
+    path = tmp_path / "genai_config.json"
+    path.write_text(json.dumps({"time_step_limit": limits, "model": model}))
+    assert tenstow.Generator(tmp_path).generate(PROMPTS[0], 9) == expected
+    path.write_text(json.dumps({"model": model | {"context_length": limits[1]}}))
+    with pytest.raises(tenstow.FormatError, match='"context_length" must be a whole number'):
+        tenstow.Generator(tmp_path)
 
 
 def test_what_finished_sequences_hold_counts_against_the_budget(generator):

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from support.decoders import VOCABULARY, Builder, PlainLoop, decoder
-from support.exports import CACHED_HEADS, HEAD, HEADS, declare_head, llama
+from support.exports import CACHED_HEADS, HEAD, HEADS, declare_head, llama, save_pair
 from support.newer_runtime import newer_runtime
 from support.paths import BUILD
 from support.shell import run
@@ -238,6 +238,23 @@ def test_traffic_keeps_its_budget(tmp_path):
 
 def test_traffic_survives_allocations_that_fail(tmp_path):
     assert traffic(tmp_path, llama(), 4, 80, 0, 97)["failures"] > 5
+
+
+@pytest.mark.parametrize(
+    ("kind", "budget", "burst"),
+    [("paged", 0, 1), ("paged", 1 << 22, 3), ("concat", 0, 1), ("encoder", 0, 1)],
+)
+def test_each_allocation_and_mapping_may_fail(tmp_path, kind, budget, burst):
+    if kind == "encoder":
+        save_pair(tmp_path, True, ["first", "with_past"], decoder_start_token_id=0)
+    else:
+        onnx.save(llama(layers=1) if kind == "paged" else decoder(kind), tmp_path / "model.onnx")
+    stride = 7 if kind == "encoder" else 1  # Its eight sequences make much the same calls.
+    tool = BUILD / "tests" / "tool_scarcity"
+    result = json.loads(run(tool, tmp_path, *map(str, (budget, burst, stride))))
+    assert result["harmed"] > 50
+    assert (result["batch_rows"] > 1) == (kind == "paged")
+    assert (result["shared_tokens"] > 0) == (kind != "encoder")
 
 
 def test_sampling_follows_the_seed_and_not_the_neighbours(tenstow, arguments):
