@@ -26,13 +26,14 @@ typedef struct sequence_result {
 
 struct generate_request {
     cli_arguments arguments;
-    cli_list input_pairs, stop_texts;
+    cli_list input_pairs, stop_texts, seed_texts;
     cli_model model;
     tsw_generate_options options;
 
     cli_input_file *files; // One for each pair, as is `inputs`.
     given_input *inputs;
     size_t count; // Of sequences.
+    uint64_t *seeds;
     tsw_prompt *prompts;
     tsw_tensor *tensors; // For each sequence, room for every input.
     sequence_result *results;
@@ -59,21 +60,29 @@ static void parse_inputs(generate_request *r) {
     if (!count) exit(cli_fail("generate needs a prompt: --input " PROMPT_NAME "=FILE.npy"));
 }
 
-static void parse_sampling(tsw_generate_options *options, const char *seed) {
+static void parse_sampling(tsw_generate_options *options) {
     bool is_greedy = options->temperature == 0;
     if (options->top_p == 0 || options->top_p > 1)
         exit(cli_fail("--top-p must be above 0 and at most 1"));
     if (options->temperature < 0) options->temperature = 0;
     if (options->top_p < 0 || is_greedy) options->top_p = 0;
     if (is_greedy) options->top_k = 0;
+}
+
+static void parse_seeds(generate_request *r) {
+    size_t given = r->seed_texts.count;
+    if (given > 1 && given != r->count)
+        exit(cli_fail("--seed is given %zu times, for %zu sequences", given, r->count));
     uint32_t random = 0;
-    if (!seed && getrandom(&random, sizeof random, 0) < 0)
+    if (!given && getrandom(&random, sizeof random, 0) < 0)
         exit(cli_fail("no random seed is to be had; give --seed"));
-    options->seed = seed ? (uint64_t)cli_whole("--seed", seed) : random;
+    r->seeds = cli_allocate(r->count, sizeof *r->seeds);
+    for (size_t n = 0; n < r->count; n++)
+        r->seeds[n] = given ? (uint64_t)cli_whole("--seed", r->seed_texts.items[n % given])
+                            : (uint64_t)random + n;
 }
 
 static void parse(int argc, char **argv, generate_request *r) {
-    const char *seed = NULL;
     tsw_generate_options *o = &r->options;
     o->temperature = o->top_p = -1; // Not given.
     const cli_option options[] = {
@@ -85,7 +94,8 @@ static void parse(int argc, char **argv, generate_request *r) {
         {"temperature", CLI_NUMBER, &o->temperature, "T", "sample at this temperature"},
         {"top-k", CLI_COUNT, &o->top_k, "K", "sample from the K likeliest tokens"},
         {"top-p", CLI_NUMBER, &o->top_p, "P", "sample from the likeliest, up to this share"},
-        {"seed", CLI_TEXT, &seed, "N", "for sampling; by default a random one"},
+        {"seed", CLI_LIST, &r->seed_texts, "N",
+         "for sampling, once or for each sequence; by default random"},
         {"budget", CLI_BYTES, &o->budget_bytes, "BYTES", "for the arena and the state"},
         {"max-running", CLI_COUNT, &o->max_running, "N", "the most sequences that run at once"},
         {"chunk", CLI_COUNT, &o->chunk_tokens, "N",
@@ -100,7 +110,8 @@ static void parse(int argc, char **argv, generate_request *r) {
         options};
     r->arguments = cli_parse(&usage, argc, argv);
     parse_inputs(r);
-    parse_sampling(o, seed);
+    parse_sampling(o);
+    parse_seeds(r);
     if (!o->max_new_tokens) exit(cli_fail("generate needs --max-new-tokens N"));
     int64_t *stop_ids = cli_allocate(r->stop_texts.count, sizeof *stop_ids);
     for (o->stop_ids = stop_ids; o->stop_count < r->stop_texts.count; o->stop_count++)
@@ -162,7 +173,7 @@ static void make_prompts(generate_request *r) {
         tsw_tensor *tensors = r->tensors + n * r->input_pairs.count;
         tsw_prompt *prompt = &r->prompts[n];
         r->results[n] = (sequence_result){r, json_array()};
-        *prompt = (tsw_prompt){.inputs = tensors, .context = &r->results[n]};
+        *prompt = (tsw_prompt){.inputs = tensors, .seed = r->seeds[n], .context = &r->results[n]};
         for (size_t i = 0; i < r->input_pairs.count; i++) {
             const given_input *in = &r->inputs[i];
             if (in->repeats > 1 && in->index != n) continue;
@@ -180,6 +191,7 @@ static tsw_status run(generate_request *r, tsw_error *error) {
     options.on_token = keep_token;
     if (r->count > 1) return tsw_generate_many(r->generator, r->prompts, r->count, &options, error);
     options.context = r->prompts->context;
+    options.seed = r->prompts->seed;
     options.inputs = r->prompts->inputs;
     options.input_count = r->prompts->input_count;
     options.max_running = 0; // One sequence is within any.
@@ -201,8 +213,9 @@ static double tokens_per_second(const generate_request *r, const tsw_generate_st
 }
 
 static json_t *json_sequence(const generate_request *r, size_t n) {
-    return json_pack("{sO ss}", "tokens", r->results[n].tokens, "finish",
-                     tsw_finish_name(r->prompts[n].finish));
+    return json_pack("{sO ss so*}", "tokens", r->results[n].tokens, "finish",
+                     tsw_finish_name(r->prompts[n].finish), "seed",
+                     samples(r) ? json_integer((json_int_t)r->seeds[n]) : NULL);
 }
 
 static int print_json(generate_request *r, const tsw_generate_stats *stats) {
@@ -222,7 +235,6 @@ static int print_json(generate_request *r, const tsw_generate_stats *stats) {
                   cli_json_weights(r->model.model)));
     if (stats->needed_bytes)
         json_object_set_new(object, "needed_bytes", json_integer((json_int_t)stats->needed_bytes));
-    if (samples(r)) json_object_set_new(object, "seed", json_integer((json_int_t)r->options.seed));
     return cli_print_json(object);
 }
 
@@ -245,7 +257,8 @@ static int print_table(generate_request *r, const tsw_generate_stats *stats) {
         cli_row("sequences", "%zu, up to %u in a run, sharing %s tokens", r->count,
                 (unsigned)stats->batch_rows, tsw_count_label(stats->shared_tokens).text);
     if (stats->why_turns) cli_row("in turns because", "%s", stats->why_turns);
-    if (samples(r)) cli_row("seed", "%llu", (unsigned long long)r->options.seed);
+    for (size_t n = 0; samples(r) && n < r->count; n++)
+        cli_row("seed", "%llu", (unsigned long long)r->seeds[n]);
     cli_rows_weights(r->model.model);
     cli_row_bytes("state", stats->state_bytes);
     cli_row_bytes("arena", stats->arena_bytes);

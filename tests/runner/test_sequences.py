@@ -267,5 +267,13 @@ def test_sampling_follows_the_seed_and_not_the_neighbours(tenstow, arguments):
     assert greedy != drawn[0] != drawn[1]
     for options in ("--top-k", 1), ("--top-p", 1e-9), ("--temperature", 0, "--top-k", 9):
         assert tenstow.json(*command, *options)["tokens"] == greedy
+    twice = *arguments(model, PROMPTS[1:2] * 2), "--top-p", 1
+    assert tokens_of(tenstow.json(*twice, "--seed", 1, "--seed", 0)) == drawn[::-1]
+    one, other = tenstow.json(*twice)["sequences"]
+    assert one["seed"] != other["seed"]
+    assert (
+        tenstow.json(*command, "--top-p", 1, "--seed", other["seed"])["tokens"] == other["tokens"]
+    )
+    assert "3 times, for 2 sequences" in tenstow.refuses(*twice, *("--seed", 1) * 3)
     assert "--top-p must be" in tenstow.refuses(*command, "--top-p", 1.5)
     assert '--seed: "x" is not' in tenstow.refuses(*command, "--seed", "x")
