@@ -142,6 +142,27 @@ static double bytes_read_again(const scheduling *s) {
     return bytes;
 }
 
+// The most parts of a dimension. Kernels give each thread whole images or heads if there are
+// enough, and what a thread makes then stays in its own cache. So the dimension outside the last
+// keeps one for each of a few threads, unless pieces would be far too large.
+static int64_t most_parts(scheduling *s, uint32_t phase, uint32_t dimension, int64_t largest,
+                          tile_grain grain) {
+    enum { MOST_SIDE_BY_SIDE = 4, MOST_EXCESS = 4 };
+    uint32_t count = s->region->dimension_count;
+    int64_t most = 1, finest = largest;
+    for (uint32_t d = 0; d < count; d++) {
+        const tile_limit *limit = limit_of(s, phase, d);
+        int64_t parts = TSW_MAX(limit->extent / TSW_MAX(limit->least, 1), 1);
+        finest /= parts;
+        if (d == dimension) most = parts;
+    }
+    if (s->region->is_streamed || dimension + 2 != TSW_MAX(count, 2) || !grain.reuse ||
+        finest / MOST_EXCESS > grain.piece_bytes)
+        return most;
+    int64_t side_by_side = TSW_MIN(s->study->shares, MOST_SIDE_BY_SIDE);
+    return TSW_MAX(TSW_MIN(most, limit_of(s, phase, dimension)->extent / side_by_side), 1);
+}
+
 static void choose_parts(scheduling *s, tile_grain grain) {
     const tile_region *region = s->region;
     int64_t largest = 0;
@@ -166,7 +187,7 @@ static void choose_parts(scheduling *s, tile_grain grain) {
             bool is_outer = d + 1 < region->dimension_count;
             int64_t even =
                 is_outer ? divide_up(limit->extent, limit->extent / TSW_MAX(left, 1)) : left;
-            s->head.parts[d] = TSW_MAX(TSW_MIN(even, limit->extent / TSW_MAX(limit->least, 1)), 1);
+            s->head.parts[d] = TSW_MAX(TSW_MIN(even, most_parts(s, phase, d, largest, grain)), 1);
             left = divide_up(left, s->head.parts[d]);
         }
         wanted = wanted * 7 / 8;

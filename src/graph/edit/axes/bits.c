@@ -18,8 +18,7 @@
 //   the last whole vector. Threads cut its ranges anywhere. Even for a maximum the two differ, in
 //   which they keep of two zeros, or of a number and a NaN.
 // - MLAS's activations mask the last vector with AVX2, AVX-512 and SVE. Otherwise they end in
-// scalar
-//   code with the same steps, in which the compiler fuses what the vector code fuses.
+//   scalar code with the same steps, in which the compiler fuses what the vector code fuses.
 // - On aarch64 a vector's maximum of -0 and 0 is 0, and scalar code keeps the first. They also
 //   differ on a float that a narrow integer cannot hold.
 //
