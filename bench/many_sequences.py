@@ -23,6 +23,7 @@ Ids = list[list[int]]
 Reply = dict[str, Any]
 ROUNDS = int(os.environ.get("TENSTOW_BENCH_ROUNDS", "3"))
 MIB = 1 << 20
+WARM_UP = [[5, 6, 7], [5, 6, 8]]
 RANDOM = np.random.default_rng(0)
 
 
@@ -50,7 +51,7 @@ class Engine:
         samples, done = [0], threading.Event()
 
         def sample() -> None:
-            while not done.wait(0.01):
+            while not done.wait(0.05):
                 samples.append(self.private_bytes())
 
         (sampler := threading.Thread(target=sample)).start()
@@ -88,7 +89,7 @@ def race(
     with ExitStack() as stack:
         engines = {name: stack.enter_context(engine(name, folder)) for name in dict(entrants)}
         for name, mode in entrants:
-            engines[name](mode, [prompts[0][:4]], 2)
+            engines[name](mode, WARM_UP, 2)
         for name, mode in entrants * ROUNDS:
             replies[name, mode].append(engines[name](mode, prompts, count))
     times = "first_seconds", "later_seconds"
@@ -100,6 +101,7 @@ def race(
 
 ALONE, TOGETHER = ("tenstow", "one_by_one"), ("tenstow", "together")
 ENTRANTS = [ALONE, TOGETHER, ("genai", "in_turns"), ("genai", "together")]
+WITH_PREFIX = [*ENTRANTS, ("genai", "rewinding")]
 
 
 def same_as(reply: Reply, expected: Reply) -> int:
@@ -132,7 +134,7 @@ def prefix_prompts() -> Ids:
 
 
 def prefix_time() -> None:
-    replies = race(models.smollm2("fp32").parent, ENTRANTS, prefix_prompts(), 2)
+    replies = race(models.smollm2("fp32").parent, WITH_PREFIX, prefix_prompts(), 1)
     print("\nSmolLM2-135M in fp32: the first tokens of 8 prompts of 512 common tokens and 8 more")
     for (name, mode), reply in replies.items():
         share = replies[TOGETHER]["first_seconds"] / reply["first_seconds"]
@@ -145,9 +147,9 @@ def prefix_memory() -> None:
     with engine("tenstow", folder) as ours:  # This also fills the cache of prepared models.
         alone = ours("one_by_one", prompts, 8)
     apart = [ids(len(prompt)) for prompt in prompts]
-    for name, mode, given in [(*TOGETHER, apart), *((*it, prompts) for it in ENTRANTS[1:])]:
+    for name, mode, given in [(*TOGETHER, apart), *((*it, prompts) for it in WITH_PREFIX[1:])]:
         with engine(name, folder) as contender:
-            contender(mode, [prompts[0][:4]], 2)
+            contender(mode, WARM_UP, 2)
             reply, peaks = contender.peaks(mode, given, 8)
         peaks += [reply["state_bytes"] / MIB] if name == "tenstow" else []
         note = "nothing in common" if given is apart else f"{same_as(reply, alone)} of 8 as alone"
