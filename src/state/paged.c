@@ -119,13 +119,13 @@ static char *pages_of(const tsw_prefix *prefix, const tsw_state *state,
 // mapping left for that, they get a copy.
 static bool show(const tsw_prefix *prefix, int64_t end, const tsw_state *state,
                  const tsw_state_slot *slot, char *data, int64_t room) {
-    assert(data);
     uint64_t each = position_bytes(slot->pair), bytes = (uint64_t)(end - prefix->begin) * each;
     char *from = pages_of(prefix, state, slot), *to = data + (uint64_t)prefix->begin * each;
     for (uint64_t strip = 0; strip < strips_of(slot->pair); strip++) {
         if (!tsw_pages_alias(to, from, bytes)) {
-            if (!tsw_pages_commit(to, bytes)) return false;
-            memcpy(to, from, bytes);
+            char *copy = tsw_pages_commit(to, bytes);
+            if (!copy) return false;
+            memcpy(copy, from, bytes);
         }
         from += (uint64_t)(prefix->end - prefix->begin) * each;
         to += (uint64_t)room * each;
