@@ -155,7 +155,8 @@ def test_the_encoders_cache_is_held_once(tenstow, command, tmp_path, layout):
     needed = tenstow.json(*arguments, "--budget", "1GiB")["needed_bytes"]
     assert CROSS_BYTES < needed < 1.8 * CROSS_BYTES
     assert "the encoder needs" in tenstow(*arguments, "--budget", 1000, status=1).stderr
-    tenstow(*arguments, "--budget", needed - 1, status=1)
+    tenstow(*arguments, "--budget", CROSS_BYTES, status=1)
+    assert tenstow.json(*arguments, "--budget", needed)["tokens"] == result["tokens"]
     three = command(path, input_features=[FEATURES[0]] * 3)
     many = tenstow.json(*three, "--max-running", 3, "--budget", needed + CROSS_BYTES // 4)
     assert [sequence["tokens"] for sequence in many["sequences"]] == [result["tokens"]] * 3
