@@ -15,6 +15,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "graph/edit/axes/axes.h"
 #include "graph/edit/edit.h"
 #include "rewrite/passes.h"
 
@@ -61,21 +62,11 @@ static bool has_dtype(const tsw_ir *ir, uint32_t value, tsw_dtype dtype) {
     return value != TSW_NO_ID && ir->values.items[value].spec.dtype == dtype;
 }
 
-// Other activations are computed by other code at the end of a tensor than within it.
-static bool has_exact_activation(const tsw_ir *ir, uint32_t node) {
-    const ir_attribute *activation = tsw_ir_attribute(ir, node, "activation");
-    char type[32] = "";
-    if (!activation) return true;
-    if (activation->kind != IR_STRING || activation->count >= sizeof type) return false;
-    if (activation->count) memcpy(type, activation->items, activation->count);
-    return tsw_operator_find("", type)->traits & TRAIT_EXACT;
-}
-
 static bool describe_float(const tsw_ir *ir, uint32_t node, column_cut *cut) {
     tsw_shape weight, bias;
     if (!is_plain_constant(ir, cut->inputs[1], &weight) || weight.rank != 2 ||
         !has_dtype(ir, cut->inputs[1], TSW_F32) || cut->input_count > 3 ||
-        !has_exact_activation(ir, node))
+        !tsw_has_exact_activation(ir, node))
         return false;
     bool transposed =
         !tsw_ir_is(ir, node, OP_MatMul) && tsw_ir_attribute_int(ir, node, "transB", 0);

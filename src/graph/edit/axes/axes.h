@@ -89,6 +89,9 @@ bool tsw_axis_rule(ir_shapes *shapes, uint32_t node, uint32_t output, int32_t ax
 bool tsw_axis_pads(ir_shapes *shapes, uint32_t node, int32_t axis, ir_sym *out_before,
                    ir_sym *out_after);
 
+// Whether a product's fused activation, if any, gives an element the same bits wherever it lies.
+bool tsw_has_exact_activation(const tsw_ir *ir, uint32_t node);
+
 // Whether a fused attention makes its scores in blocks, whose size follows the processor's cache,
 // and so never holds them all.
 bool tsw_attends_in_blocks(const tsw_ir *ir, uint32_t node);

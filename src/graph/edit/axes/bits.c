@@ -24,6 +24,7 @@
 //
 // Which of two NaNs a sum keeps is left out. The runner answers that from the whole graph.
 #include <math.h>
+#include <string.h>
 
 #include "graph/edit/axes/rules.h"
 
@@ -91,8 +92,8 @@ static bool sums_from_zero(const shaped_node *n) {
             filter->dims[0] != tsw_sym_number(n->symbols, tsw_node_int(n, "group", 1)));
 }
 
-static bool keeps_sign(const shaped_node *n) {
-    const ir_attribute *alpha = tsw_ir_attribute(n->ir, n->id, "alpha");
+static bool keeps_sign(const tsw_ir *ir, uint32_t node) {
+    const ir_attribute *alpha = tsw_ir_attribute(ir, node, "alpha");
     return !alpha || (alpha->kind == IR_FLOAT && *(const float *)alpha->items > 0);
 }
 
@@ -114,7 +115,7 @@ static bool lacks_negative_zero(ir_shapes *shapes, uint32_t value, int depth) {
     case OP_Conv:
     case OP_ConvTranspose:
     case OP_MatMul: return true;
-    case OP_Gemm: return keeps_sign(&n);
+    case OP_Gemm: return keeps_sign(n.ir, node);
     case OP_ms_FusedConv:
         return (tsw_node_says(&n, "activation", "", "") ||
                 tsw_node_says(&n, "activation", "Relu", "")) &&
@@ -168,11 +169,18 @@ static void limit_narrow_weights(const shaped_node *n, const ir_shape *y, int32_
 }
 
 // A FusedGemm ends with the kernel of the operator that it names.
+bool tsw_has_exact_activation(const tsw_ir *ir, uint32_t node) {
+    const ir_attribute *activation = tsw_ir_attribute(ir, node, "activation");
+    char type[32] = "";
+    if (!activation) return true;
+    if (activation->kind != IR_STRING || activation->count >= sizeof type) return false;
+    if (activation->count) memcpy(type, activation->items, activation->count);
+    const ir_operator *op = tsw_operator_find("", type);
+    return op->code == OP_Relu ? is_x86 || keeps_sign(ir, node) : op->traits & TRAIT_EXACT;
+}
+
 static void limit_activation(const shaped_node *n, const ir_shape *y, ir_bits *bits) {
-    static const ir_opcode exact[] = {OP_HardSigmoid, OP_LeakyRelu, OP_Sigmoid, OP_Tanh};
-    for (size_t i = 0; i < TSW_LENGTH(exact); i++)
-        if (tsw_node_says(n, "activation", tsw_operator_get(exact[i])->type, "")) return;
-    if (tsw_node_says(n, "activation", "Relu", "") && (is_x86 || keeps_sign(n))) return;
+    if (tsw_has_exact_activation(n->ir, n->id)) return;
     ir_bits own = of_vector_code(n, y, 0, true);
     bits->least_by_shape = either(n, bits->least_by_shape, own.least_by_shape);
     bits->least_threaded = own.least_threaded;

@@ -154,13 +154,12 @@ static void reorder(const shaped_node *n, const ir_shape *x, ir_shape *y) {
     }
     ir_sym channels = x->dims[last ? 3 : 1];
     int64_t count;
-    if (!tsw_sym_is_number(n->symbols, channels, &count) || count > INT32_MAX)
+    uint32_t block = n->shapes->block;
+    if (!tsw_sym_is_number(n->symbols, channels, &count) || count > INT32_MAX ||
+        (!block && count % 16))
         channels = SYM_UNKNOWN;
-    else if (n->shapes->block)
-        channels =
-            tsw_sym_number(n->symbols, (int64_t)tsw_round_up((uint64_t)count, n->shapes->block));
-    else if (count % 16)
-        channels = SYM_UNKNOWN;
+    else if (block)
+        channels = tsw_sym_number(n->symbols, (int64_t)tsw_round_up((uint64_t)count, block));
     TSW_SHAPE_SET(y, x->dims[0], channels, x->dims[2 - last], x->dims[3 - last]);
 }
 
