@@ -228,7 +228,8 @@ def test_a_newer_engine_batches_only_with_a_head_for_each_thread(tenstow, argume
     assert "more threads than heads" in tenstow.json(*command, HEADS + 1)["why_turns"]
 
 
-def test_an_older_engine_is_named_as_the_cause(tenstow, arguments):
+def test_an_older_engine_is_named_as_the_cause(tenstow, arguments, monkeypatch):
+    monkeypatch.delenv("TENSTOW_ONNXRUNTIME", raising=False)  # The environment's own is older.
     assert "needs ONNX Runtime 1.29" in tenstow.refuses(*arguments(llama(windows=(20,)), [[1]]))
 
 

@@ -189,6 +189,7 @@ int main(int argc, char **argv) {
     printf("{\"calls\": %ld, \"harmed\": %ld, \"batch_rows\": %u, \"shared_tokens\": %" PRIu64
            "}\n",
            system_use.calls, harmed, (unsigned)usual.stats.batch_rows, usual.stats.shared_tokens);
+    system_use.first = 0; // What runs at exit, such as a coverage dump, allocates too.
     tsw_model_destroy(model);
     return fault != NULL;
 }
