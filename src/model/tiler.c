@@ -51,6 +51,7 @@ struct tsw_tiler {
     tsw_region settings;
     tile_grain grain;
     bool tiles;
+    bool may_lengthen;        // The pieces are ours to choose, and threads share them.
     const tsw_tracer *tracer; // Or NULL.
     _Atomic(pid_t) changer;   // The process of the thread that is changing what follows, or zero.
     // Only the optimised graph is tiled. A model that is not in the cache is optimised once its
@@ -304,10 +305,27 @@ static void improve(tsw_tiler *self, tile_grain grain, const int64_t *numbers,
     self->changer = 0;
 }
 
+// MLAS divides a product among threads by columns if it has fewer rows than those, and the next
+// operator by rows. Each thread then reads what the others wrote, which is slow where cores share no
+// cache. So a run may give back an eighth of what tiling saves it, for pieces of twice the size.
+static void lengthen_pieces(const tsw_tiler *self, const int64_t *numbers, uint64_t whole_bytes,
+                            uint64_t budget_bytes, tile_option *best) {
+    if (!self->may_lengthen || !best->program) return;
+    uint64_t most_bytes = best->peak.bytes + (whole_bytes - best->peak.bytes) / 8;
+    // A budget's margin for a wrong forecast is not spent on speed.
+    if (budget_bytes) most_bytes = TSW_MIN(most_bytes, budget_bytes / 2);
+    tile_grain longer = {2 * best->grain.piece_bytes, best->grain.reuse};
+    tile_option option = foresee(self, best->program, longer, numbers);
+    if (option.peak.bytes <= most_bytes) *best = option;
+}
+
+// `best` starts as the whole graph.
 static void choose(tsw_tiler *self, const int64_t *numbers, uint64_t budget_bytes,
                    tile_option *best) {
     tile_grain grain = self->grain;
+    uint64_t whole_bytes = best->peak.bytes;
     improve(self, grain, numbers, 0, &self->usual_searches, best);
+    lengthen_pieces(self, numbers, whole_bytes, budget_bytes, best);
     for (int finer = 0; budget_bytes && best->peak.bytes > budget_bytes && finer <= FINER_GRAINS;
          finer++) {
         if (finer < FINER_GRAINS)
@@ -436,6 +454,7 @@ tsw_status tsw_tiler_create(const tsw_loaded *loaded, const tsw_model_options *o
     self->grain = options->tile_bytes
                       ? (tile_grain){(int64_t)TSW_MIN(options->tile_bytes, most_piece_bytes), 0}
                       : (tile_grain){PIECE_BYTES * (threads + 1) / 2, REUSE};
+    self->may_lengthen = !options->tile_bytes && threads > 1;
     return keep_settings(self, options->settings) ? TSW_OK : tsw_no_memory(error);
 }
 
