@@ -20,7 +20,8 @@
 enum {
     PIECE_BYTES = 1 << 20, // With one thread: about what a core's own cache holds.
     REUSE = 128,
-    LEAST_PIECES = 12, // A peak below this many pieces is not worth tiling.
+    LEAST_PIECES = 12,    // A peak below this many pieces is not worth tiling.
+    NODE_BYTES = 4 << 10, // What a loaded program takes, apart from its weights.
     MOST_FAILURES = 3,
     FINER_GRAINS = 2, // That a budget may choose, each a quarter of the one before.
 };
@@ -51,7 +52,7 @@ struct tsw_tiler {
     tsw_region settings;
     tile_grain grain;
     bool tiles;
-    bool may_lengthen;        // The pieces are ours to choose, and threads share them.
+    bool owns_grain;          // The caller has not chosen the size of a piece.
     const tsw_tracer *tracer; // Or NULL.
     _Atomic(pid_t) changer;   // The process of the thread that is changing what follows, or zero.
     // Only the optimised graph is tiled. A model that is not in the cache is optimised once its
@@ -130,12 +131,16 @@ static void release_survey(tsw_tiler *self, graph_survey *survey) {
     tsw_onnx_destroy(survey->onnx);
 }
 
-// A program takes about 4 KiB a node, which the next can have if this one has had no use.
+static bool can_be_loaded_again(const tsw_loaded *loaded) {
+    return loaded->entry.data ? loaded->entry.descriptor >= 0 : loaded->small_model.size > 0;
+}
+
+// The next program can have this one's memory, if it has had no use.
 static void retire_whole(tsw_tiler *self) {
     const tsw_loaded *loaded = self->loaded;
     whole_state unused = WHOLE_UNUSED;
-    bool can_come_back = !loaded->entry.data || loaded->entry.descriptor >= 0;
-    if (can_come_back && atomic_compare_exchange_strong(&self->whole, &unused, WHOLE_RETIRED))
+    if (can_be_loaded_again(loaded) &&
+        atomic_compare_exchange_strong(&self->whole, &unused, WHOLE_RETIRED))
         loaded->program->ops->retire(loaded->program);
 }
 
@@ -196,8 +201,7 @@ static tsw_status load(tsw_tiler *self, tsw_tiled_program *program) {
 
 tsw_status tsw_tiler_trace(tsw_tiler *tiler, tsw_tracer *tracer, tsw_error *error) {
     const tsw_loaded *loaded = tiler->loaded;
-    if ((loaded->entry.data ? loaded->entry.descriptor < 0 : !loaded->small_model.size) ||
-        !is_ready(tiler, &tiler->optimized))
+    if (!can_be_loaded_again(loaded) || !is_ready(tiler, &tiler->optimized))
         return TSW_FAIL(error, TSW_ERR_UNSUPPORTED, "the optimised graph is not at hand");
     tsw_onnx *onnx = NULL;
     tsw_bytes graph = {.allocator = tiler->allocator};
@@ -250,6 +254,13 @@ static void take_best(tsw_tiler *self, tile_grain grain, const int64_t *numbers,
     }
 }
 
+// A model that also has small runs, as a decoder does, holds one more program from then on.
+static bool repays_a_program(const tsw_tiler *self, tile_option found, uint64_t whole_bytes) {
+    uint64_t program_bytes = (uint64_t)NODE_BYTES * self->optimized.study.ir->ops.count;
+    return !self->owns_grain ||
+           tsw_tiling_is_worth(found.peak.bytes + program_bytes, whole_bytes, found.grain);
+}
+
 static void search(tsw_tiler *self, tile_grain grain, const int64_t *numbers, uint64_t budget_bytes,
                    tile_option *best) {
     tile_study *study = &self->optimized.study;
@@ -258,10 +269,11 @@ static void search(tsw_tiler *self, tile_grain grain, const int64_t *numbers, ui
     program->index = self->program_count;
     if (!tsw_tiling_search(study, numbers, grain, &program->tiling, NULL))
         found = foresee(self, program, grain, numbers);
-    bool is_better = found.program && program->tiling.regions.count &&
-                     found.peak.bytes < best->peak.bytes &&
-                     (!best->program || found.peak.bytes < best->peak.bytes / 3 * 2 ||
-                      found.peak.bytes <= budget_bytes);
+    bool is_better =
+        found.program && program->tiling.regions.count && found.peak.bytes < best->peak.bytes &&
+        (found.peak.bytes <= budget_bytes ||
+         (best->program ? found.peak.bytes < best->peak.bytes / 3 * 2
+                        : budget_bytes || repays_a_program(self, found, best->peak.bytes)));
     if (is_better) {
         // One that cannot be loaded keeps its place, so that it is not tried for ever.
         program->failures = load(self, program) == TSW_OK ? 0 : MOST_FAILURES;
@@ -306,12 +318,12 @@ static void improve(tsw_tiler *self, tile_grain grain, const int64_t *numbers,
 }
 
 // MLAS divides a product among threads by columns if it has fewer rows than those, and the next
-// operator by rows. Each thread then reads what the others wrote, which is slow where cores share no
-// cache. So a run may give back an eighth of what tiling saves it, for pieces of twice the size.
+// operator by rows. Each thread then reads what the others wrote, which is slow where cores share
+// no cache. So a run may give back a quarter of what tiling saves it, for pieces of twice the size.
 static void lengthen_pieces(const tsw_tiler *self, const int64_t *numbers, uint64_t whole_bytes,
                             uint64_t budget_bytes, tile_option *best) {
-    if (!self->may_lengthen || !best->program) return;
-    uint64_t most_bytes = best->peak.bytes + (whole_bytes - best->peak.bytes) / 8;
+    if (!self->owns_grain || self->optimized.study.shares == 1 || !best->program) return;
+    uint64_t most_bytes = best->peak.bytes + (whole_bytes - best->peak.bytes) / 4;
     // A budget's margin for a wrong forecast is not spent on speed.
     if (budget_bytes) most_bytes = TSW_MIN(most_bytes, budget_bytes / 2);
     tile_grain longer = {2 * best->grain.piece_bytes, best->grain.reuse};
@@ -454,7 +466,7 @@ tsw_status tsw_tiler_create(const tsw_loaded *loaded, const tsw_model_options *o
     self->grain = options->tile_bytes
                       ? (tile_grain){(int64_t)TSW_MIN(options->tile_bytes, most_piece_bytes), 0}
                       : (tile_grain){PIECE_BYTES * (threads + 1) / 2, REUSE};
-    self->may_lengthen = !options->tile_bytes && threads > 1;
+    self->owns_grain = !options->tile_bytes;
     return keep_settings(self, options->settings) ? TSW_OK : tsw_no_memory(error);
 }
 

@@ -66,6 +66,7 @@ static tsw_status hand_over(handover *h, const void *graph, size_t graph_bytes, 
         .on_step = loaded->pager.steps.count ? tsw_pager_step : h->options->on_step,
         .context = loaded->pager.steps.count ? &loaded->pager : h->options->context,
         .only_watches = h->options->on_step != NULL,
+        .takes_turns = loaded->first != NULL,
         .mover = h->options->mover};
     return loaded->loader->ops->load(loaded->loader, &request, &loaded->program, error);
 }

@@ -10,7 +10,7 @@
 #include "rewrite/tiles/scratch.h"
 #include "rewrite/tiles/tiling.h"
 
-enum { JOINED = 1, BELOW = 2, ABOVE = 4, MOST_VISITS = 1 << 26 };
+enum { JOINED = 1, BELOW = 2, ABOVE = 4, MOST_VISITS = 1 << 26, MANY_PARTS = 8 };
 
 typedef struct sized_value {
     uint64_t bytes;
@@ -206,6 +206,20 @@ static int largest_first(const void *left, const void *right) {
     return (a->value > b->value) - (a->value < b->value);
 }
 
+// How much it matters that a value is whole. Scores are cut with the attention's output, and the
+// many parts of a joined value, such as a product that was cut by columns, are alive together.
+static uint64_t bytes_at_stake(const tile_search *s, uint32_t value) {
+    const tsw_ir *ir = s->study->ir;
+    const int64_t *numbers = s->surveyor.numbers;
+    uint64_t bytes = TSW_MAX(tsw_study_bytes(s->study, value, numbers),
+                             tsw_score_bytes(s->study, tsw_ir_producer(ir, value), numbers));
+    const ir_use *use = tsw_ir_use(ir, ir->value_details.items[value].first_use);
+    if (!use || !tsw_ir_is(ir, use->node, OP_Concat)) return bytes;
+    const tsw_op *concat = &ir->ops.items[use->node];
+    if (concat->inputs.count < MANY_PARTS || !concat->outputs.count) return bytes;
+    return TSW_MAX(bytes, tsw_study_bytes(s->study, concat->outputs.ids[0], numbers));
+}
+
 static tsw_status search(tile_search *s, tsw_error *error) {
     const tsw_ir *ir = s->study->ir;
     tsw_region *memory = &s->surveyor.memory;
@@ -219,9 +233,7 @@ static tsw_status search(tile_search *s, tsw_error *error) {
     for (uint32_t value = 0; value < ir->values.count; value++) {
         const ir_value *details = &ir->value_details.items[value];
         if (details->subgraph || details->producer == TSW_NO_ID) continue;
-        uint64_t bytes = tsw_study_bytes(s->study, value, s->surveyor.numbers);
-        // Scores are cut with the attention's output.
-        bytes = TSW_MAX(bytes, tsw_score_bytes(s->study, details->producer, s->surveyor.numbers));
+        uint64_t bytes = bytes_at_stake(s, value);
         if (bytes > (uint64_t)s->grain.piece_bytes)
             s->values[s->value_count++] = (sized_value){bytes, value};
     }

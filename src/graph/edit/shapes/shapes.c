@@ -214,6 +214,20 @@ static void walk(ir_shapes *shapes, const tsw_subgraph *graph, int depth) {
     }
 }
 
+// Extents are taken to be positive, which proves more. But one along which an input is only joined
+// to others is often zero, as a decoder's past is at first.
+static int64_t least_extent(const tsw_ir *ir, uint32_t input, int32_t axis) {
+    int32_t rank = ir->values.items[input].spec.rank;
+    bool is_joined = false;
+    TSW_IR_EACH_USE(ir, input, use) {
+        if (use->node == TSW_NO_ID || tsw_ir_is(ir, use->node, OP_Shape)) continue;
+        is_joined = tsw_ir_is(ir, use->node, OP_Concat) &&
+                    tsw_axis_from_front(tsw_ir_axis(ir, use->node), rank) == axis;
+        if (!is_joined) break;
+    }
+    return !is_joined;
+}
+
 // ONNX Runtime checks an input's rank and fixed extents, but not its named ones.
 static bool declare_inputs(ir_shapes *shapes, tsw_names *names, ir_sym *by_name) {
     const tsw_ir *ir = shapes->ir;
@@ -233,7 +247,9 @@ static bool declare_inputs(ir_shapes *shapes, tsw_names *names, ir_sym *by_name)
             } else if (spec->dims[axis].extent >= 0) {
                 unnamed = tsw_sym_number(&shapes->symbols, spec->dims[axis].extent);
             }
-            if (!*extent) *extent = tsw_sym_variable(&shapes->symbols, MARK_INPUT, 1, INT64_MAX);
+            if (!*extent)
+                *extent = tsw_sym_variable(&shapes->symbols, MARK_INPUT,
+                                           least_extent(ir, inputs.ids[i], axis), INT64_MAX);
             x->dims[axis] = *extent;
         }
     }
