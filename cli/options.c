@@ -149,7 +149,6 @@ int64_t cli_whole(const char *subject, const char *text) {
 }
 
 void cli_protect_input(const char *input, const char *output) {
-    if (tsw_file_same(input, output))
-        exit(cli_fail("%s: writing it would replace the input %s; choose another name", output,
-                      input));
+    tsw_error error;
+    if (tsw_file_spare(input, output, &error)) exit(cli_report(&error));
 }

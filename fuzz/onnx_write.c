@@ -85,7 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             !ir->value_details.items[id].removed)
             tsw_ir_set_type(ir, id, &spec);
     }
-    tsw_ir_remove_dead(ir);
+    for (uint32_t id = 0; id < ir->values.count; id++) tsw_ir_remove_if_dead(ir, id);
     FUZZ_CHECK(!tsw_ir_settle(ir, NULL));
     check_round_trip(onnx);
     tsw_onnx_destroy(onnx);

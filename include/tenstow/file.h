@@ -42,6 +42,8 @@ TSW_API tsw_status tsw_file_save(const char *path, const void *data, size_t size
 
 // Whether two paths lead to one file, or would once it is written.
 TSW_API bool tsw_file_same(const char *a, const char *b);
+// TSW_ERR_ARGUMENT if writing `output` would replace `input`.
+TSW_API tsw_status tsw_file_spare(const char *input, const char *output, tsw_error *error);
 
 // Appends a tensor's name as one file name: every byte but letters, digits, "_", and "-" or "."
 // after the first, becomes %XX. Different names stay different; one too long ends in its hash.

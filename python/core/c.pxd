@@ -165,6 +165,7 @@ cdef extern from "tenstow/file.h" nogil:
         const void *data
         size_t size
     tsw_status tsw_file_open(tsw_file *, const char *, void *, tsw_error *)
+    tsw_status tsw_file_spare(const char *, const char *, tsw_error *)
     void tsw_file_close(tsw_file *)
     tsw_status tsw_file_save(const char *, const void *, size_t, tsw_error *)
 

@@ -55,6 +55,12 @@ cdef bytes c_path(path):
     return without_nul(os.fsencode(path))
 
 
+def spare_input(source, outputs):
+    cdef tsw_error error
+    for output in outputs if source else ():
+        check(tsw_file_spare(c_path(source), c_path(output), &error), &error)
+
+
 cdef bytes without_nul(bytes text):
     if <Py_ssize_t>strlen(text) != len(text):
         raise ArgumentError(f"{text!r} holds a NUL")

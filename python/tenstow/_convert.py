@@ -1,14 +1,11 @@
 """Python's values in the forms that the library takes."""
 
-import os
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenstow._errors import ArgumentError
-from tenstow._types import Path
 
 
 class Bfloat16AsBits:
@@ -71,13 +68,3 @@ def integers(name: str, value: Any, count: int | None = None, least: int = 0) ->
         if not least <= int(found[index]) < 1 << 63:
             raise ArgumentError(f"{name}[{index}] is {found[index]}, which is out of range")
     return np.require(found, np.int64, ["C", "A"])
-
-
-def spare_input(source: Path | None, outputs: Iterable[Path]) -> None:
-    if not source or not os.path.exists(source):
-        return
-    for output in outputs:
-        if os.path.exists(output) and os.path.samefile(source, output):
-            raise ArgumentError(
-                f"{output}: writing it would replace the input; choose another name"
-            )

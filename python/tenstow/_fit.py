@@ -4,7 +4,6 @@ import os
 from typing import NamedTuple
 
 from tenstow import _core
-from tenstow._convert import spare_input
 from tenstow._errors import NoFitError
 from tenstow._types import Kernels, MicroNeeds, Path, Size, Target
 
@@ -48,12 +47,12 @@ class Fit:
 
     def save(self, path: Path) -> None:
         """Writes the model, whole or not at all, as a C header if `path` ends in .h."""
-        spare_input(self._source, [path])
+        _core.spare_input(self._source, [path])
         _core.save_file(path, self._fitting.render(path))
 
     def save_report(self, *paths: Path) -> None:
         """Draws the arena before and after, as .html or .svg."""
-        spare_input(self._source, paths)
+        _core.spare_input(self._source, paths)
         self._fitting.save_report(paths)
 
     def __repr__(self) -> str:

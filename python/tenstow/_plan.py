@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenstow import _core
-from tenstow._convert import integers, spare_input
+from tenstow._convert import integers
 from tenstow._errors import ArgumentError, NoFitError
 from tenstow._graph import Graph
 from tenstow._types import Array, Kernels, MicroNeeds, Path, Size, Target
@@ -70,7 +70,7 @@ class Plan:
 
     def save(self, *paths: Path) -> None:
         """Writes .csv, .json, .html, .svg or .h files. None appears until all are written."""
-        spare_input(self._source, paths)
+        _core.spare_input(self._source, paths)
         self._table.save(paths)
 
     def __repr__(self) -> str:

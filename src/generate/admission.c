@@ -54,11 +54,10 @@ uint64_t tsw_scheduler_state_bytes(const tsw_scheduler *scheduler) {
 }
 
 static tsw_status refuse(const tsw_scheduler *self, uint64_t needed_bytes, tsw_error *error) {
-    return TSW_FAIL(error, TSW_ERR_NO_FIT,
-                    "with the %s that other sequences hold, it does not fit in %s bytes; a budget "
-                    "of %" PRIu64 " bytes would do",
-                    tsw_size_label(tsw_scheduler_state_bytes(self)).text,
-                    TSW_COUNT(self->budget_bytes), needed_bytes);
+    tsw_error_over_budget(error, "the sequence", self->budget_bytes, needed_bytes);
+    tsw_error_append(error, ", with the %s that other sequences hold",
+                     tsw_size_label(tsw_scheduler_state_bytes(self)).text);
+    return TSW_ERR_NO_FIT;
 }
 
 tsw_status tsw_scheduler_check_room(const tsw_scheduler *self, uint64_t bytes, tsw_error *error) {

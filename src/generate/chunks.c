@@ -1,6 +1,7 @@
 // Chooses how much of a prompt goes into one run. What that takes of a budget is measured on a
 // stand-in for the state.
 #include <math.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "generate/sequence.h"
@@ -131,13 +132,11 @@ static tsw_status fit_budget(tsw_sequence *s, uint64_t budget_bytes, const char 
         return TSW_OK;
     }
     tsw_runner_forget_plan(g->decoder.runner);
-    return TSW_FAIL(error, TSW_ERR_NO_FIT,
-                    "%s positions do not fit in %s bytes; the smallest budget that would do is "
-                    "%" PRIu64 " bytes (%s)%s%s",
-                    TSW_COUNT(end), TSW_COUNT(budget_bytes), f.needed_bytes,
-                    tsw_size_label(f.needed_bytes).text,
-                    why_whole ? "; the prompt goes in whole because " : "",
-                    why_whole ? why_whole : "");
+    char subject[64];
+    (void)snprintf(subject, sizeof subject, "a sequence of %s positions", TSW_COUNT(end));
+    tsw_error_over_budget(error, subject, budget_bytes, f.needed_bytes);
+    if (why_whole) tsw_error_append(error, "; the prompt goes in whole because %s", why_whole);
+    return TSW_ERR_NO_FIT;
 }
 
 // Makes the chunk the whole prompt unless chunks of its size are proved right.

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "registry/registry.h"
 
 static tsw_status describe_feed(tsw_decoder *d, const tsw_registry *registry, tsw_role kind,
                                 tsw_error *error) {
@@ -44,8 +45,7 @@ void tsw_decoder_release(tsw_decoder *d) {
 bool tsw_decoder_builds(const tsw_decoder *d, uint32_t id) {
     for (int kind = 0; kind < TSW_ROLE_BUILT_COUNT; kind++)
         if (d->feeds[kind].id == id) return true;
-    return id < tsw_registry_count(d->registry) &&
-           tsw_registry_state_partner(d->registry, id) != TSW_NO_ID;
+    return id < tsw_registry_count(d->registry) && tsw_registry_is_paired(d->registry, id);
 }
 
 tsw_status tsw_decoder_check_given(const tsw_decoder *d, uint32_t id, tsw_error *error) {

@@ -32,7 +32,7 @@ typedef struct shared_arena {
     tsw_pool *pool;
     atomic_uint members;
     atomic_bool taken;
-    bool is_resting; // The pool keeps few spare pages.
+    bool is_resting; // The pool keeps few spare pages. Asking it would take a lock in each run.
     char *block;     // The arena. Each piece that outlives its run holds a count of it.
     uint64_t bytes;
     // In use when a run left its plan, or when it ended. There is room for a whole plan.

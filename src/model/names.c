@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "registry/registry.h"
 #include "tenstow/onnx.h"
 
 const char *tsw_role_name(tsw_role role) {
@@ -37,10 +38,6 @@ static const char *after(const char *text, const char *prefix) {
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
-static bool is_paired(const tsw_registry *registry, uint32_t id) {
-    return tsw_registry_state_partner(registry, id) != TSW_NO_ID;
-}
-
 // present.0.key comes from past_key_values.0.key, present_0 from past_0, and present_conv_state_0
 // from conv_state_0.
 uint32_t tsw_guess_past_named(const tsw_registry *registry, const char *output, bool unpaired) {
@@ -51,14 +48,15 @@ uint32_t tsw_guess_past_named(const tsw_registry *registry, const char *output, 
         char name[256];
         if (snprintf(name, sizeof name, "%s%s", stems[i], rest) >= (int)sizeof name) break;
         uint32_t input = find(registry, name, TSW_INPUT);
-        if (input != TSW_NO_ID && !(unpaired && is_paired(registry, input))) return input;
+        if (input != TSW_NO_ID && !(unpaired && tsw_registry_is_paired(registry, input)))
+            return input;
     }
     return TSW_NO_ID;
 }
 
 uint32_t tsw_guess_past_of(const tsw_registry *registry, uint32_t output) {
     tsw_spec spec = tsw_registry_spec(registry, output);
-    if (spec.io != TSW_OUTPUT || is_paired(registry, output)) return TSW_NO_ID;
+    if (spec.io != TSW_OUTPUT || tsw_registry_is_paired(registry, output)) return TSW_NO_ID;
     return tsw_guess_past_named(registry, spec.name, true);
 }
 

@@ -11,6 +11,7 @@
 #include "model/dependence.h"
 #include "model/extents.h"
 #include "model/names.h"
+#include "registry/registry.h"
 
 // A pair as the graph has it.
 typedef struct found_pair {
@@ -32,10 +33,6 @@ typedef struct finder {
     tsw_names symbols;                // The dimensions of those inputs,
     TSW_ARRAY(tsw_pair_extent) homes; // and where each first appears.
 } finder;
-
-static bool is_paired(const tsw_registry *registry, uint32_t id) {
-    return tsw_registry_state_partner(registry, id) != TSW_NO_ID;
-}
 
 static tsw_status declare_named(tsw_registry *registry, const char *text, tsw_bytes *scratch,
                                 tsw_error *error) {
@@ -95,7 +92,7 @@ static tsw_status survey_inputs(finder *f) {
     for (uint32_t id = 0; id < tsw_registry_count(f->registry); id++) {
         tsw_spec spec = tsw_registry_spec(f->registry, id);
         if (spec.io != TSW_INPUT) continue;
-        if (is_paired(f->registry, id)) {
+        if (tsw_registry_is_paired(f->registry, id)) {
             f->layout->count++;
             continue;
         }
@@ -354,7 +351,7 @@ static tsw_status lay_out(finder *f, const char *const *named, bool usual) {
     if (!out || !f->found || !f->flows) return tsw_no_memory(f->error);
     for (uint32_t op = 0; op < f->graph->op_count; op++) f->flows[op] = flow_of(f, op);
     for (uint32_t id = 0, i = 0; i < count; id++) // The inputs come first.
-        if (is_paired(f->registry, id)) f->found[i++] = describe_pair(f, id);
+        if (tsw_registry_is_paired(f->registry, id)) f->found[i++] = describe_pair(f, id);
     TSW_TRY(complete_extents(f));
     qsort(f->found, count, sizeof *f->found, by_writer);
     settle_in_place(f->found, count);

@@ -61,4 +61,8 @@ void tsw_registry_bound_bytes(const tsw_registry *registry, uint32_t id, const i
 // Fails unless `shape` has the rank and the fixed extents of `spec`. Names no tensor.
 tsw_status tsw_spec_admits(const tsw_spec *spec, const tsw_shape *shape, tsw_error *error);
 
+static inline bool tsw_registry_is_paired(const tsw_registry *registry, uint32_t id) {
+    return tsw_registry_state_partner(registry, id) != TSW_NO_ID;
+}
+
 #endif

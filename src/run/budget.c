@@ -23,12 +23,11 @@ static tsw_status refuse(tsw_context *context, uint64_t budget_bytes, uint64_t n
     context->stats.tiled_regions = 0;
     context->stats.peak_tensor = choice->peak_tensor;
     context->stats.peak_operator = choice->peak_operator;
-    return TSW_FAIL(error, TSW_ERR_NO_FIT,
-                    "the run does not fit in %s bytes; the smallest budget that would do is "
-                    "foreseen to be %" PRIu64 " bytes (%s), since %s needs all of \"%s\"",
-                    TSW_COUNT(budget_bytes), needed_bytes, tsw_size_label(needed_bytes).text,
-                    choice->peak_operator ? choice->peak_operator : "the graph",
-                    choice->peak_tensor ? choice->peak_tensor : "its tensors");
+    tsw_error_over_budget(error, "the run", budget_bytes, needed_bytes);
+    tsw_error_append(error, " by a forecast, since %s needs all of \"%s\"",
+                     choice->peak_operator ? choice->peak_operator : "the graph",
+                     choice->peak_tensor ? choice->peak_tensor : "its tensors");
+    return TSW_ERR_NO_FIT;
 }
 
 tsw_status tsw_budget_run(tsw_context *context, uint64_t budget_bytes, tsw_error *error) {

@@ -7,9 +7,7 @@
 #include "registry/registry.h"
 
 void tsw_error_list(tsw_error *error, bool first, const char *name) {
-    if (!error) return;
-    tsw_error start = *error;
-    tsw_error_set(error, start.status, "%s%s \"%s\"", start.message, first ? "" : ",", name);
+    tsw_error_append(error, "%s \"%s\"", first ? "" : ",", name);
 }
 
 tsw_status tsw_dimension_fail_unknown(const tsw_registry *registry, const char *name,

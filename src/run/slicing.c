@@ -76,14 +76,10 @@ static void compare_shapes(tsw_slicer *self, bool apart_from_rows) {
 tsw_status tsw_slicer_check_budget(const tsw_slicer *self, uint64_t needed, tsw_error *error) {
     self->context->stats.needed_bytes = needed;
     if (!self->budget_bytes || needed <= self->budget_bytes) return TSW_OK;
-    bool could_split = !self->check && self->total_rows > 2;
-    return TSW_FAIL(
-        error, TSW_ERR_NO_FIT,
-        "the run does not fit in %s bytes; the smallest budget that would do is %" PRIu64 " "
-        "bytes (%s)%s%s%s",
-        TSW_COUNT(self->budget_bytes), needed, tsw_size_label(needed).text,
-        could_split ? ", unless it is split on \"" : "", could_split ? self->name : "",
-        could_split ? "\"" : "");
+    tsw_error_over_budget(error, "the run", self->budget_bytes, needed);
+    if (!self->check && self->total_rows > 2)
+        tsw_error_append(error, ", unless it is split on \"%s\"", self->name);
+    return TSW_ERR_NO_FIT;
 }
 
 // Plans the whole run from runs of one row and of two. A model that cannot run those is measured
@@ -122,7 +118,7 @@ tsw_status tsw_slicer_run(tsw_slicer *slicer, tsw_error *error) {
     tsw_context *context = slicer->context;
     for (uint32_t id = 0; id < slicer->count; id++)
         if (context->ports[id].is_input && !context->ports[id].input.dtype &&
-            tsw_registry_state_partner(context->registry, id) != TSW_NO_ID)
+            tsw_registry_is_paired(context->registry, id))
             return TSW_FAIL(
                 error, TSW_ERR_UNSUPPORTED,
                 "a split or a budget runs the model several times, which would spoil the state "

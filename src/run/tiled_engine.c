@@ -182,26 +182,39 @@ static bool gives_nan(tiled_engine *self) {
     return false;
 }
 
+// The whole graph answers in place of the chosen program.
+static tsw_status fall_back(tiled_engine *self, tsw_error *error) {
+    tsw_engine *tiled = self->others[self->choice.tiled->index];
+    if (tiled) tiled->ops->reset(tiled);
+    tsw_tile_choice_clear(&self->choice);
+    self->is_chosen = false;
+    return run_whole(self, error);
+}
+
+// Which of two NaNs a kernel keeps depends on their place in its vectors, so only the whole graph
+// has the right ones. After one such answer it goes first, until it gives none.
+static tsw_status run_for_nans(tiled_engine *self, tsw_error *error) {
+    TSW_TRY(fall_back(self, error));
+    self->gave_nan = gives_nan(self);
+    return TSW_OK;
+}
+
 static tsw_status run(tsw_engine *engine, tsw_error *error) {
     tiled_engine *self = (tiled_engine *)engine;
     tsw_tiled_program *tiled = self->choice.tiled;
     if (!tiled) return run_whole(self, error);
-    // Which of two NaNs a kernel keeps depends on their place in its vectors, so only the whole
-    // graph has the right ones. After one such answer it goes first, until it gives none.
     bool whole_fits = !self->budget_bytes || self->choice.whole_bytes <= self->budget_bytes;
-    tsw_status status =
-        self->gave_nan && whole_fits ? TSW_OK : run_other(self, tiled->index, tiled->loaded, error);
-    if (status == TSW_OK) tiled->failures = 0;
-    if (status == TSW_ERR_CANCELLED ||
-        (status == TSW_OK && (!whole_fits || (!self->gave_nan && !gives_nan(self)))))
-        return status;
-    tsw_engine *failed = self->others[tiled->index];
-    if (failed) failed->ops->reset(failed);
-    tsw_tile_choice_clear(&self->choice);
-    self->is_chosen = false;
-    TSW_TRY(run_whole(self, error));
-    self->gave_nan = status == TSW_OK && gives_nan(self);
-    if (status != TSW_OK) tiled->failures++; // The inputs were not at fault, then.
+    if (self->gave_nan && whole_fits) return run_for_nans(self, error);
+
+    tsw_status status = run_other(self, tiled->index, tiled->loaded, error);
+    if (status == TSW_ERR_CANCELLED) return status;
+    if (status == TSW_OK) {
+        tiled->failures = 0;
+        return whole_fits && gives_nan(self) ? run_for_nans(self, error) : TSW_OK;
+    }
+    TSW_TRY(fall_back(self, error));
+    self->gave_nan = false;
+    tiled->failures++; // The inputs were not at fault, then.
     return TSW_OK;
 }
 

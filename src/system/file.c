@@ -88,6 +88,12 @@ bool tsw_file_same(const char *a, const char *b) {
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+tsw_status tsw_file_spare(const char *input, const char *output, tsw_error *error) {
+    if (access(input, F_OK) != 0 || !tsw_file_same(input, output)) return TSW_OK;
+    return TSW_FAIL(error, TSW_ERR_ARGUMENT,
+                    "%s: writing it would replace the input; choose another name", output);
+}
+
 void tsw_file_name_escape(const char *name, tsw_bytes *out) {
     enum { LONGEST = 200 }; // Leaves room for the hash and an extension within NAME_MAX.
     size_t start = out->size;

@@ -19,11 +19,10 @@ tsw_status tsw_pager_init(tsw_pager *pager, tsw_ir *ir, const tsw_entry *entry,
     uint64_t largest = 0;
     for (size_t i = 0; i < pager->steps.count; i++)
         largest = TSW_MAX(largest, pager->steps.items[i].bytes);
-    if (largest > budget_bytes)
-        return TSW_FAIL(error, TSW_ERR_NO_FIT,
-                        "one operator's weights are above the weight budget of %s bytes; the "
-                        "smallest that would do is %" PRIu64 " bytes (%s)",
-                        TSW_COUNT(budget_bytes), largest, tsw_size_label(largest).text);
+    if (largest > budget_bytes) {
+        tsw_error_over_budget(error, "one operator's share of the weights", budget_bytes, largest);
+        return TSW_FAIL_IN(error, TSW_ERR_NO_FIT, "the weight budget");
+    }
     pager->step_rounds = TSW_NEW(&pager->allocator, uint64_t, pager->steps.count);
     return pager->step_rounds ? TSW_OK : tsw_no_memory(error);
 }

@@ -7,6 +7,7 @@ import platform
 import random
 import resource
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from support.runners import Plain, assert_identical, save_model, seeded
 SEEDS = int(os.environ.get("TENSTOW_TILING_SEEDS", "30"))
 MIB = 1 << 20
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is tiled")
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the figures are x86-64's")
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -92,6 +93,59 @@ def test_only_large_inputs_are_tiled_and_one_option_turns_that_off(attention):
     whole = run_and_compare(off, attention, 1, 2500, 64)
     assert (tiled.tiled_regions > 0, whole.tiled_regions) == (True, 0)
     assert tiled.arena_bytes < whole.arena_bytes / 5
+
+
+def test_threads_get_longer_pieces_unless_a_size_or_a_tight_budget_is_given(tmp_path):
+    text = """m (float[t, 64] x) => (float[t, 64] y) {
+        h = MatMul(x, up)  r = Relu(h)  y = MatMul(r, down) }"""
+    path = save_model(tmp_path / "m.onnx", text, up=seeded(64, 512), down=seeded(512, 64))
+    x = seeded(24_000, 64)
+
+    def working_bytes(**options):
+        runner = tenstow.Runner(path, threads=2, **options)
+        assert_identical(runner.run(None, {"x": x}), Plain(path, 2).run(x=x))
+        return runner.stats.arena_bytes - x.nbytes  # The output is as large.
+
+    usual = working_bytes(tile_bytes="1536KiB")
+    assert 1.8 * usual < working_bytes() < 2.2 * usual
+    assert working_bytes(budget="16MiB") == usual
+
+
+def test_threads_rest_after_a_tiled_run(attention):
+    """If they spun, they would hold up those of the whole graph's program."""
+    runner, x = tenstow.Runner(attention, threads=2), seeded(1, 2500, 64)
+    busy_seconds = []
+    for _ in range(5):
+        runner.run(None, {"x": x})
+        before = time.process_time()
+        time.sleep(0.05)
+        busy_seconds.append(time.process_time() - before)
+    assert runner.stats.tiled_regions
+    assert min(busy_seconds) < 0.005
+
+
+@pytest.mark.parametrize("past", [0, 7])
+def test_a_prompt_is_tiled_though_its_past_is_empty(tmp_path, past):
+    text = """m (float[1, t, 64] x, float[1, p, 64] past) => (float[1, t, 64] y) {
+        all = Concat<axis = 1>(past, x)  k = Transpose<perm = [0, 2, 1]>(all)
+        s = MatMul(x, k)  w = Softmax(s)  y = MatMul(w, all) }"""
+    path = save_model(tmp_path / "m.onnx", text)
+    feed = {"x": seeded(1, 2500, 64), "past": seeded(1, past, 64)}
+    runner = tenstow.Runner(path, threads=1)
+    assert_identical(runner.run(None, feed), Plain(path).run(**feed))
+    assert runner.stats.arena_bytes < 8 * MIB
+
+
+def test_the_many_parts_of_a_joined_tensor_are_not_all_kept(tmp_path):
+    """That is how a vocabulary's product is stored, and no part of it is large."""
+    parts = range(24)
+    products = " ".join(f"p{i} = MatMul(x, w{i})" for i in parts)
+    text = f"""m (float[t, 16] x) => (float[t, 6144] y) {{
+        {products}  y = Concat<axis = 1>({", ".join(f"p{i}" for i in parts)}) }}"""
+    weights = {f"w{i}": seeded(16, 256, seed=i) for i in parts}
+    path = save_model(tmp_path / "m.onnx", text, **weights)
+    stats = run_and_compare(tenstow.Runner(path, threads=1), path, 2000, 16)
+    assert stats.arena_bytes < 1.2 * 2000 * 6144 * 4
 
 
 def test_the_command_reports_tiling_and_can_turn_it_off(command, attention):

@@ -45,7 +45,7 @@ TEST(a_read_from_a_body_orders_its_owner_and_keeps_the_value) {
     tsw_ir_add_node(&ir, 0, TSW_NO_ID, OP_Abs, TSW_IDS(x), TSW_IDS(late));
     apply(&ir, 0, OP_Neg, TSW_IDS(apply(&ir, 0, OP_Neg, TSW_IDS(late))));
     tsw_ir_set_ends(&ir, 0, TSW_OUTPUT, TSW_IDS(y));
-    tsw_ir_remove_dead(&ir);
+    for (uint32_t id = 0; id < ir.values.count; id++) tsw_ir_remove_if_dead(&ir, id);
     assert_ok(tsw_ir_settle(&ir, &error));
     assert_int_equal(ir.view.op_count, 3);
     assert_int_equal(tsw_ir_producer(&ir, late), 0);
@@ -113,7 +113,7 @@ static tsw_status edit_and_write(tsw_onnx *onnx, tsw_bytes *out, tsw_error *erro
     tsw_ir_set_ends(ir, 0, TSW_INPUT, TSW_IDS(x));
     tsw_ir_set_ends(ir, 0, TSW_OUTPUT, TSW_IDS(y));
     tsw_ir_hoist(ir, 0);
-    tsw_ir_remove_dead(ir);
+    for (uint32_t id = 0; id < ir->values.count; id++) tsw_ir_remove_if_dead(ir, id);
     bool changed = false;
     uint32_t cut = 0;
     tsw_status status = tsw_ir_settle(ir, error);

@@ -80,7 +80,8 @@ static tsw_status rewrite(rewrite_job *job, tsw_error *error) {
     tsw_ir *ir = &job->onnx->ir;
     for (uint32_t id = 0; strstr(job->steps, "hoist") && id < ir->tensors.count; id++)
         if (tsw_ir_can_hoist(ir, id)) tsw_ir_hoist(ir, id);
-    if (strstr(job->steps, "prune")) tsw_ir_remove_dead(ir);
+    for (uint32_t id = 0; strstr(job->steps, "prune") && id < ir->values.count; id++)
+        tsw_ir_remove_if_dead(ir, id);
     TSW_TRY(tsw_ir_settle(ir, error));
     char *at = strstr(job->steps, "columns=");
     if (at) {

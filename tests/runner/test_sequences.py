@@ -121,7 +121,7 @@ def test_a_sequence_waits_for_room_or_is_refused_alone(tenstow, arguments, model
 
     prompts[2] = RANDOM.integers(VOCABULARY, size=1500)
     done = tenstow(*arguments(model, prompts), "--json", "--budget", needed, status=1)
-    assert "prompt 2: 1,511 positions do not fit" in done.stderr
+    assert "prompt 2: a sequence of 1,511 positions does not fit" in done.stderr
     result = json.loads(done.stdout)
     assert tokens_of(result) == [*expected[:2], [], *expected[3:]]
     assert result["sequences"][2]["finish"] == "failed"

@@ -132,7 +132,7 @@ def test_a_weight_budget_keeps_the_bits(tenstow, cache, tmp_path):
     assert_identical(found, Plain(path, 2).run(x=x))
     assert result["weights"]["resident_bytes"] <= 8 << 20 < result["weights"]["shared_bytes"]
     message = tenstow("run", path, "--weight-budget=1MiB", status=1).stderr
-    assert "the smallest that would do is 4194304 bytes" in message
+    assert "the smallest budget that would do is 4194304 bytes" in message
     message = tenstow.refuses("run", path, "--weight-budget=8MiB", "--copy-weights")
     assert "a weight budget needs the cache" in message
 

@@ -48,7 +48,3 @@ void tsw_ir_remove_if_dead(tsw_ir *ir, uint32_t value) {
     }
     tsw_free(&ir->region.allocator, stack.items);
 }
-
-void tsw_ir_remove_dead(tsw_ir *ir) {
-    for (uint32_t value = 0; value < ir->values.count; value++) tsw_ir_remove_if_dead(ir, value);
-}

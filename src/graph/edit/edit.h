@@ -51,8 +51,6 @@ void tsw_ir_remove_node(tsw_ir *ir, uint32_t node);
 // Removes `value` if nothing reads it, its producer if that leaves it no use, and so on upwards.
 // Inputs of subgraphs stay.
 void tsw_ir_remove_if_dead(tsw_ir *ir, uint32_t value);
-// Does that for every value.
-void tsw_ir_remove_dead(tsw_ir *ir);
 
 // A file refers to values by name, so no body on the way to the reader may hide that of `value`.
 void tsw_ir_set_input(tsw_ir *ir, uint32_t node, uint32_t index, uint32_t value);
