@@ -261,6 +261,12 @@ def note_seed(original: Any, seed: int) -> None:
     original(seed)
 
 
+def prepare_child(original: Any, name: str) -> Any:
+    from tenstow import _children
+
+    return _children.prepare_child(chosen, original, name)
+
+
 def public_methods(owner: type) -> Iterator[str]:
     for name in dir(owner):
         if not name.startswith("_") and inspect.isfunction(inspect.getattr_static(owner, name)):
@@ -278,6 +284,8 @@ def patch(**options: Unpack[PatchOptions]) -> contextlib.AbstractContextManager[
     Each Runner gets `options`, on top of those of an earlier call. `unpatch` undoes all calls, and
     the end of a `with` block on the result undoes this one.
     """
+    from multiprocessing import spawn
+
     import onnxruntime
 
     session, binding = onnxruntime.InferenceSession, onnxruntime.IOBinding
@@ -304,6 +312,7 @@ def patch(**options: Unpack[PatchOptions]) -> contextlib.AbstractContextManager[
         if not constructors.before:
             constructors.wrap(session, "__init__", construct_session)
             constructors.wrap(onnxruntime, "set_seed", note_seed)
+            constructors.wrap(spawn, "get_preparation_data", prepare_child)
             scope.callback(unpatch)
     return scope
 

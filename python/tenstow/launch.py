@@ -19,7 +19,8 @@ def run(program: str, is_module: bool) -> None:
     threads and exit handlers still need that.
     """
     run_module = vars(runpy)["_run_module_as_main"]  # What `python -m` itself calls.
-    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    # multiprocessing, which the patch has imported, knows the program by a second name.
+    module = sys.modules["__main__"] = sys.modules["__mp_main__"] = types.ModuleType("__main__")
     vars(module).update(__builtins__=builtins, __annotations__={}, __cached__=None)
     if is_module:
         run_module(program)

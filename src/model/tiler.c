@@ -254,11 +254,17 @@ static void take_best(tsw_tiler *self, tile_grain grain, const int64_t *numbers,
     }
 }
 
-// A model that also has small runs, as a decoder does, holds one more program from then on.
-static bool repays_a_program(const tsw_tiler *self, tile_option found, uint64_t whole_bytes) {
-    uint64_t program_bytes = (uint64_t)NODE_BYTES * self->optimized.study.ir->ops.count;
-    return !self->owns_grain ||
-           tsw_tiling_is_worth(found.peak.bytes + program_bytes, whole_bytes, found.grain);
+// Whether a tiling is enough better than the best so far to be given a program.
+static bool deserves_loading(const tsw_tiler *self, tile_option found, tile_option best,
+                             uint64_t budget_bytes) {
+    uint64_t bytes = found.peak.bytes;
+    if (!found.program || !found.program->tiling.regions.count || bytes >= best.peak.bytes)
+        return false;
+    if (best.program) return bytes < best.peak.bytes / 3 * 2 || bytes <= budget_bytes;
+    if (budget_bytes || !self->owns_grain) return true;
+    // A model that also has small runs, as a decoder does, holds one more program from then on.
+    bytes += (uint64_t)NODE_BYTES * self->optimized.study.ir->ops.count;
+    return tsw_tiling_is_worth(bytes, best.peak.bytes, found.grain);
 }
 
 static void search(tsw_tiler *self, tile_grain grain, const int64_t *numbers, uint64_t budget_bytes,
@@ -269,12 +275,7 @@ static void search(tsw_tiler *self, tile_grain grain, const int64_t *numbers, ui
     program->index = self->program_count;
     if (!tsw_tiling_search(study, numbers, grain, &program->tiling, NULL))
         found = foresee(self, program, grain, numbers);
-    bool is_better =
-        found.program && program->tiling.regions.count && found.peak.bytes < best->peak.bytes &&
-        (found.peak.bytes <= budget_bytes ||
-         (best->program ? found.peak.bytes < best->peak.bytes / 3 * 2
-                        : budget_bytes || repays_a_program(self, found, best->peak.bytes)));
-    if (is_better) {
+    if (deserves_loading(self, found, *best, budget_bytes)) {
         // One that cannot be loaded keeps its place, so that it is not tried for ever.
         program->failures = load(self, program) == TSW_OK ? 0 : MOST_FAILURES;
         if (!program->failures) *best = found;

@@ -484,6 +484,49 @@ def test_launching_takes_options(path, tmp_path):
     assert "error: budget: " in complaint("--budget", "lots")
 
 
+PARENT = """
+import importlib.util, multiprocessing, sys
+from concurrent.futures import ProcessPoolExecutor
+
+class Answer(tuple):
+    pass
+
+def in_a_child(work):
+    with ProcessPoolExecutor(1, multiprocessing.get_context(sys.argv[1])) as pool:
+        return pool.submit(work).result()
+
+def idle():
+    return sorted({"numpy", "onnxruntime", "tenstow"} & set(sys.modules))
+
+def serve():
+    importlib.util.find_spec("onnxruntime")
+    import onnxruntime
+    session = onnxruntime.InferenceSession(sys.argv[2])
+    try:
+        session.run(None, {"x": [[1, 2, 3, 4]] * 999})
+    except Exception as refusal:
+        return Answer([type(refusal).__name__])
+    return Answer(["plain"])
+
+def manage():
+    return in_a_child(serve)
+
+if __name__ == "__main__":
+    print(in_a_child(idle), *in_a_child(serve), *in_a_child(manage), end=" ")
+    import tenstow
+    tenstow.unpatch()
+    print(*in_a_child(serve))
+"""
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_new_interpreters_inherit_the_patch_when_they_import_onnxruntime(path, tmp_path, method):
+    (tmp_path / "parent.py").write_text(PARENT)
+    printed = run(*LAUNCH, "--budget=1KiB", tmp_path / "parent.py", method, path, env=ENV)
+    assert printed == "[] NoFitError NoFitError plain\n"
+
+
 SEEDED_FIRST = """
 import sys, numpy, onnxruntime
 onnxruntime.set_seed(5)
