@@ -50,7 +50,7 @@ def compare(name: str, rounds: int) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("names", nargs="*", metavar="|".join(LIBRARIES), default=list(LIBRARIES))
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(LIBRARIES):
