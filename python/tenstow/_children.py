@@ -5,7 +5,10 @@ runs this file as it is unpickled. That imports nothing of tenstow or onnxruntim
 the child imports onnxruntime itself, so that a child which runs no model pays nothing.
 """
 
+import contextlib
 import functools
+import importlib.util
+import operator
 import os
 import runpy
 import sys
@@ -18,37 +21,56 @@ from typing import Any
 IN_A_CHILD, AWAITED = "tenstow's child", "onnxruntime"
 
 
+def as_builtin(value: Any) -> str | int | None:
+    """A child cannot unpickle the program's own classes, such as an enum, this early."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    with contextlib.suppress(TypeError):
+        return operator.index(value)
+    return None if value is None else bool(value)
+
+
 class Inheritance:
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self.options = dict(options)
+        self.options = {name: as_builtin(value) for name, value in options.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return runpy.run_path, (__file__, {"inherited": self.options}, IN_A_CHILD)
 
 
-def prepare_child(
-    options: Mapping[str, Any], original: Callable[[str], dict[str, Any]], name: str
-) -> dict[str, Any]:
-    """In place of `spawn.get_preparation_data`. A frozen program has no file to run."""
-    return original(name) | {"tenstow": os.path.isfile(__file__) and Inheritance(options)}
+def bequeath(data: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds to what `spawn.get_preparation_data` returns. A frozen program has no file to run."""
+    return data | {"tenstow": os.access(__file__, os.R_OK) and Inheritance(options)}
 
 
 class Heir:
-    """A finder of modules that only watches. Until it patches, it passes the options on too."""
+    """A finder of modules that only watches. While it waits, it passes the options on too.
+
+    It stays in place afterwards, since another thread may be going through the finders.
+    """
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self.options, self.original = options, spawn.get_preparation_data
+        self.options, self.is_waiting, self.is_finding = options, True, False
         vars(spawn)["get_preparation_data"] = functools.partial(
-            prepare_child, options, self.original
+            self.prepare_child, spawn.get_preparation_data
         )
         sys.meta_path.insert(0, self)
         self.patch_if_imported()
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        others = [finder for finder in sys.meta_path if finder is not self and name == AWAITED]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec and spec.loader:
-            vars(spec.loader)["exec_module"] = functools.partial(self.load, spec.loader.exec_module)
+    def prepare_child(self, original: Callable[[str], dict[str, Any]], name: str) -> dict[str, Any]:
+        return bequeath(original(name), self.options) if self.is_waiting else original(name)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != AWAITED or not self.is_waiting or self.is_finding:
+            return None
+        self.is_finding = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.is_finding = False
+        loader: Any = spec and spec.loader
+        with contextlib.suppress(AttributeError):  # There is none, or it cannot be changed.
+            loader.exec_module = functools.partial(self.load, loader.exec_module)
         return spec
 
     def load(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
@@ -57,16 +79,22 @@ class Heir:
             self.patch_if_imported()
 
     def patch_if_imported(self) -> None:
-        if AWAITED not in sys.modules or self not in sys.meta_path:
+        if AWAITED not in sys.modules or not self.is_waiting:
             return
-        sys.meta_path.remove(self)
-        vars(spawn)["get_preparation_data"] = self.original
+        self.is_waiting = False
         try:
             import tenstow
-        except ImportError as cause:  # The program may have chosen another interpreter.
-            print(f"tenstow leaves a child process to plain ONNX Runtime: {cause}", file=sys.stderr)
-        else:
+
             tenstow.patch(**self.options)
+        except Exception as cause:  # The child may have other packages than its parent.
+            print(f"tenstow leaves a child process to plain ONNX Runtime: {cause}", file=sys.stderr)
+
+
+def renounce() -> None:
+    """Undoes a patch that this process has inherited, and that is still waiting."""
+    for finder in sys.meta_path:
+        if type(finder).__module__ == IN_A_CHILD:
+            vars(finder)["is_waiting"] = False
 
 
 if __name__ == IN_A_CHILD:

@@ -261,12 +261,6 @@ def note_seed(original: Any, seed: int) -> None:
     original(seed)
 
 
-def prepare_child(original: Any, name: str) -> Any:
-    from tenstow import _children
-
-    return _children.prepare_child(chosen, original, name)
-
-
 def public_methods(owner: type) -> Iterator[str]:
     for name in dir(owner):
         if not name.startswith("_") and inspect.isfunction(inspect.getattr_static(owner, name)):
@@ -287,6 +281,8 @@ def patch(**options: Unpack[PatchOptions]) -> contextlib.AbstractContextManager[
     from multiprocessing import spawn
 
     import onnxruntime
+
+    from tenstow import _children
 
     session, binding = onnxruntime.InferenceSession, onnxruntime.IOBinding
     if unknown := options.keys() - PatchOptions.__optional_keys__:
@@ -312,14 +308,21 @@ def patch(**options: Unpack[PatchOptions]) -> contextlib.AbstractContextManager[
         if not constructors.before:
             constructors.wrap(session, "__init__", construct_session)
             constructors.wrap(onnxruntime, "set_seed", note_seed)
-            constructors.wrap(spawn, "get_preparation_data", prepare_child)
+            constructors.wrap(
+                spawn,
+                "get_preparation_data",
+                lambda original, name: _children.bequeath(original(name), chosen),
+            )
             scope.callback(unpatch)
     return scope
 
 
 def unpatch() -> None:
     """New sessions are plain again. Those that are open keep their Runners."""
+    from tenstow import _children
+
     with lock:
+        _children.renounce()
         constructors.undo()
         choose({})
         if not users:

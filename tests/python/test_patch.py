@@ -527,6 +527,56 @@ def test_new_interpreters_inherit_the_patch_when_they_import_onnxruntime(path, t
     assert printed == "[] NoFitError NoFitError plain\n"
 
 
+ODD_CHILDREN = """
+import enum, multiprocessing, pathlib, sys
+
+class Count(enum.IntEnum):
+    ONE = 1
+
+class Size(enum.StrEnum):
+    SMALL = "1MiB"
+
+class OldFinder:
+    def find_module(self, name, path=None):
+        return None
+
+class AskingFinder:
+    def find_spec(self, *request):
+        others = (finder for finder in sys.meta_path if finder is not self)
+        return next(filter(None, (finder.find_spec(*request) for finder in others)), None)
+
+def serve(oddity):
+    import tenstow
+    if oddity == "unpatch":
+        tenstow.unpatch()
+    elif oddity == "stub":
+        sys.path.insert(0, str(pathlib.Path(__file__).with_name("stubs")))
+        import onnxruntime
+        return onnxruntime.kind
+    else:
+        sys.meta_path.insert(0, globals()[oddity]())
+    import onnxruntime
+    return "served" if tenstow.runner_of(onnxruntime.InferenceSession(sys.argv[1])) else "plain"
+
+if __name__ == "__main__":
+    import tenstow
+    from concurrent.futures import ProcessPoolExecutor
+    tenstow.patch(threads=Count.ONE, budget=Size.SMALL, weight_budget=None, tiling=False)
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(2, context, max_tasks_per_child=1) as pool:
+        print(*pool.map(serve, ["OldFinder", "AskingFinder", "unpatch", "stub"]))
+"""
+
+
+@pytest.mark.unsanitized
+def test_an_inherited_patch_breaks_no_child_and_can_be_undone(path, tmp_path):
+    (tmp_path / "parent.py").write_text(ODD_CHILDREN)
+    (tmp_path / "stubs").mkdir()
+    (tmp_path / "stubs" / "onnxruntime.py").write_text("kind = 'stub'")
+    printed = run(sys.executable, tmp_path / "parent.py", path, env=ENV)
+    assert printed == "served served plain stub\n"
+
+
 SEEDED_FIRST = """
 import sys, numpy, onnxruntime
 onnxruntime.set_seed(5)
