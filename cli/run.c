@@ -66,6 +66,14 @@ static tsw_status start_state(run_request *r, tsw_error *error) {
     return status;
 }
 
+static void protect_inputs(const run_request *r) {
+    for (uint32_t i = 0; i < r->output_count; i++) {
+        cli_protect_input(r->arguments.file, r->outputs[i].path);
+        for (size_t j = 0; j < r->inputs.file_pairs.count; j++)
+            cli_protect_input(r->inputs.files[j].path, r->outputs[i].path);
+    }
+}
+
 // Names the output files, so that a clash with an input is found before the work.
 static void name_outputs(run_request *r) {
     r->output_ids = tsw_runner_output_ids(r->runner, &r->output_count);
@@ -79,10 +87,8 @@ static void name_outputs(run_request *r) {
         if (name.failed || asprintf(&r->outputs[i].path, "%s/%s.npy", r->folder, name.data) < 0)
             exit(cli_fail("out of memory"));
         tsw_bytes_release(&name);
-        cli_protect_input(r->arguments.file, r->outputs[i].path);
-        for (size_t j = 0; j < r->inputs.file_pairs.count; j++)
-            cli_protect_input(r->inputs.files[j].path, r->outputs[i].path);
     }
+    protect_inputs(r);
 }
 
 // Makes the folder and those above it.
@@ -98,6 +104,7 @@ static tsw_status make_folder(char *path, tsw_error *error) {
 
 static tsw_status save_outputs(run_request *r, tsw_error *error) {
     tsw_status status = r->output_count ? make_folder(r->outputs[0].path, error) : TSW_OK;
+    if (!status) protect_inputs(r); // A path such as "new/.." led nowhere until now.
     for (uint32_t i = 0; !status && i < r->output_count; i++) {
         saved_output *output = &r->outputs[i];
         status = tsw_output_create(output->path, NULL, &output->file, error);

@@ -229,3 +229,10 @@ def test_telemetry_is_off_unless_the_user_has_chosen(tenstow, tmp_path, chosen, 
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     environment |= chosen | {"TENSTOW_ONNXRUNTIME": str(tmp_path / "spy.so")}
     assert f"[{seen}]" in tenstow.refuses("run", path, env=environment)
+
+
+def test_a_new_folder_does_not_lead_back_to_an_input(tenstow, double):
+    np.save("y", seeded(2, 4))
+    message = tenstow.refuses("run", "model.onnx", "--input", "x=y.npy", "--output-dir", "new/..")
+    assert "would replace the input" in message
+    assert np.array_equal(np.load("y.npy"), seeded(2, 4))
