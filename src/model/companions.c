@@ -73,11 +73,8 @@ static tsw_status find_models(const char *folder, const char *named, model_files
                     folder, encodes ? "" : "model.onnx, ");
 }
 
-static tsw_status open_models(const model_files *files, tsw_model_options options,
-                              tsw_companions *companions, tsw_model **out_model, tsw_error *error) {
-    unsigned count = 1 + (*files->encoder != 0) + (*files->starter != 0);
-    if (options.weight_budget_bytes)
-        options.weight_budget_bytes = TSW_MAX(options.weight_budget_bytes / count, 1);
+static tsw_status open_each(const model_files *files, tsw_model_options options,
+                            tsw_companions *companions, tsw_model **out_model, tsw_error *error) {
     tsw_model_options stateless = options;
     stateless.state = NULL;
     stateless.keep_state = false;
@@ -87,6 +84,20 @@ static tsw_status open_models(const model_files *files, tsw_model_options option
     if (*files->encoder)
         TSW_TRY(tsw_model_open(files->encoder, &stateless, &companions->encoder, error));
     return tsw_model_open(files->decoder, &options, out_model, error);
+}
+
+static tsw_status open_models(const model_files *files, tsw_model_options options,
+                              tsw_companions *companions, tsw_model **out_model, tsw_error *error) {
+    unsigned count = 1 + (*files->encoder != 0) + (*files->starter != 0);
+    if (options.weight_budget_bytes)
+        options.weight_budget_bytes = TSW_MAX(options.weight_budget_bytes / count, 1);
+    tsw_status status = open_each(files, options, companions, out_model, error);
+    if (status == TSW_ERR_NO_FIT && count > 1)
+        tsw_error_append(
+            error,
+            "; the folder's %u models share the budget evenly, so give at least %u times that",
+            count, count);
+    return status;
 }
 
 #undef tsw_model_open_decoder

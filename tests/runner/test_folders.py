@@ -1,6 +1,7 @@
 """A model's folder in place of its file: its configuration, and an encoder with its decoder."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -169,6 +170,15 @@ def test_a_folder_is_prepared_for_generation(tenstow, command, tmp_path, cache):
     held = sorted(cache.iterdir())
     assert tenstow.json(*command(path, input_ids=[PROMPT]))["weights"]["entry"] == entries[0]
     assert (len(entries), sorted(cache.iterdir())) == (2, held)  # The encoder is too small.
+
+
+def test_a_refused_weight_budget_says_that_it_is_shared(tenstow, command, tmp_path, cache):
+    path = save_pair(tmp_path / "t5", True, LAYOUTS["two files"], decoder_start_token_id=0)
+    arguments = *command(path, input_ids=[PROMPT]), "--weight-budget"
+    message = tenstow(*arguments, 3000, status=1).stderr
+    each, count = re.search(r"would do is (\d+) bytes.* at least (\d) times", message).groups()
+    tenstow(*arguments, int(each) * int(count) - 1, status=1)
+    tenstow(*arguments, int(each) * int(count))
 
 
 def test_half_a_model_says_what_to_use(tenstow, command, tmp_path):
