@@ -165,7 +165,7 @@ def test_a_service_stays_right_and_flat(tmp_path, cache, threads, workers):
                 model.served[0].forget_plan()
             held.append(holdings())
     print(dict(counts), held)
-    assert min(counts[event] for event in ("tiled", "whole", "overwritten", "cancelling")) > 0
+    assert {"tiled", "whole", "overwritten", "cleared", "opened", "cancelled"} <= set(counts)
     for column, slack in enumerate([24, 120, 0]):
         early, late = (max(row[column] for row in half) for half in (held[:3], held[3:]))
         assert late <= early + slack, held

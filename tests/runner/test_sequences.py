@@ -258,6 +258,12 @@ def test_each_allocation_and_mapping_may_fail(tmp_path, kind, budget, burst):
     assert (result["shared_tokens"] > 0) == (kind != "encoder")
 
 
+def test_opening_a_folder_may_run_out_of_memory(tmp_path, cache):
+    save_pair(tmp_path / "t5", True, ["first", "with_past"], decoder_start_token_id=0)
+    tool = BUILD / "tests" / "tool_scarcity"
+    assert json.loads(run(tool, tmp_path / "t5", "0", "1", "41", "open"))["harmed"] > 40
+
+
 def test_sampling_follows_the_seed_and_not_the_neighbours(tenstow, arguments):
     model, sampling = llama(), ("--temperature", 0.9, "--top-k", 50, "--top-p", 0.95)
     first = tenstow.json(*arguments(model, PROMPTS[1:2]), *sampling)

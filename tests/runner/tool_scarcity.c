@@ -2,10 +2,11 @@
 // An allocator of the caller's would turn batches and shared pages off, so the linker sends the
 // library's calls to the C library here.
 //
-// tool_scarcity MODEL BUDGET BURST STRIDE
+// tool_scarcity MODEL BUDGET BURST STRIDE [open]
 //
-// BURST calls fail in a row, starting STRIDE calls later each time. A sequence must then fail or
-// have its usual tokens, one failure may cost only one sequence, and nothing may leak.
+// BURST calls fail in a row, starting at each of the first calls and then STRIDE calls later each
+// time. A sequence must then fail or have its usual tokens, one failure may cost only one sequence,
+// and nothing may leak. With "open", the calls that fail are those that open and prepare the model.
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@
 #include "system/pages.h"
 #include "tenstow/scheduler.h"
 
-enum { IDS = 70, NEW = 4, RESULTS = 8 };
+enum { IDS = 70, NEW = 4, RESULTS = 8, FIRST_CALLS = 32 };
 
 static struct {
     long calls, first, burst, blocks;
@@ -150,6 +151,21 @@ static void live(tsw_model *model, uint64_t budget, outcome *out) {
     tsw_generator_destroy(generator);
 }
 
+// A model that opens in spite of a failure must give the usual tokens.
+static void open_anew(const char *path, uint64_t budget, outcome *out) {
+    tsw_model_options options = {.threads = 1};
+    tsw_model *model;
+    tsw_error e;
+    if (!succeeds(out, tsw_model_open_decoder(path, &options, &model, &e), &e)) return;
+    succeeds(out, tsw_model_prepare(path, &options, NULL, &e), &e);
+    long calls = system_use.calls, burst = system_use.burst;
+    system_use.burst = 0;
+    if (!out->failures) live(model, budget, out);
+    tsw_model_destroy(model);
+    system_use.calls = calls;
+    system_use.burst = burst;
+}
+
 static const char *find_fault(const outcome *found, const outcome *usual) {
     if (found->unexpected.status) return found->unexpected.message;
     if (found->failures > system_use.burst) return "a failure harmed another sequence";
@@ -161,7 +177,7 @@ static const char *find_fault(const outcome *found, const outcome *usual) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) return 2;
+    if (argc != 5 && argc != 6) return 2;
     uint64_t budget = strtoull(argv[2], NULL, 10);
     system_use.burst = strtol(argv[3], NULL, 10);
     tsw_model_options options = {.threads = 1};
@@ -176,10 +192,13 @@ int main(int argc, char **argv) {
     while (!fault && system_use.calls >= system_use.first) {
         long blocks = system_use.blocks;
         int64_t mapped_bytes = system_use.mapped_bytes;
-        system_use.first += strtol(argv[4], NULL, 10);
+        system_use.first += system_use.first < FIRST_CALLS ? 1 : strtol(argv[4], NULL, 10);
         system_use.calls = 0;
         found = (outcome){0};
-        live(model, budget, &found);
+        if (argc == 6)
+            open_anew(argv[1], budget, &found);
+        else
+            live(model, budget, &found);
         harmed += found.failures > 0;
         fault = system_use.blocks != blocks               ? "a block leaked"
                 : system_use.mapped_bytes != mapped_bytes ? "a mapping leaked"
