@@ -136,6 +136,21 @@ def test_a_prompt_is_tiled_though_its_past_is_empty(tmp_path, past):
     assert runner.stats.arena_bytes < 8 * MIB
 
 
+@pytest.mark.parametrize("reduction", ["ReduceSum(all, last)", "ArgMax<axis = -1>(all)"])
+def test_an_empty_tensor_is_reduced_to_the_shape_that_onnx_runtime_gives(tmp_path, reduction):
+    """That is not the standard's in version 1.24, so it cannot be foreseen."""
+    text = f"""m (float[p, 4] past, float[t, 16] x) => (int64[2] shape, float[t, 16] y) {{
+        all = Concat<axis = 0>(past, past)  reduced = {reduction}  shape = Shape(reduced)
+        h = MatMul(x, up)  r = Tanh(h)  y = MatMul(r, down) }}"""
+    weights = {"up": seeded(16, 64), "down": seeded(64, 16), "last": np.array([-1])}
+    path = save_model(tmp_path / "m.onnx", text, **weights)
+    runner = tenstow.Runner(path, threads=1, tile_bytes=1024)
+    for past in 0, 3:
+        feed = {"past": seeded(past, 4), "x": seeded(200, 16)}
+        assert_identical(runner.run(None, feed), Plain(path).run(**feed))
+    assert runner.stats.tiled_regions
+
+
 def test_the_many_parts_of_a_joined_tensor_are_not_all_kept(tmp_path):
     """That is how a vocabulary's product is stored, and no part of it is large."""
     parts = range(24)

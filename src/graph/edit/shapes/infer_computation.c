@@ -42,6 +42,17 @@ static void fold(const shaped_node *n, const ir_shape *x, bool keep, ir_shape *y
     }
 }
 
+// Given an empty tensor, ONNX Runtime 1.24 ignores the axes that count from the end.
+static void reduce(const shaped_node *n, const ir_shape *x, ir_shape *y) {
+    sym_list axes = tsw_node_list(n, 1, "axes");
+    bool from_end = tsw_node_int(n, "axis", 0) < 0;
+    for (int32_t i = 0; i < axes.count; i++)
+        from_end |= !tsw_sym_at_least(n->symbols, axes.items[i], SYM_ZERO);
+    for (int32_t axis = 0; from_end && axis < x->rank; axis++)
+        (void)tsw_shapes_at_least(n->shapes, n->id, x->dims[axis], SYM_ONE);
+    fold(n, x, tsw_node_int(n, "keepdims", 1), y);
+}
+
 static void slide(const shaped_node *n, const ir_shape *x, ir_shape *y) {
     const ir_shape *weights = tsw_node_input(n, tsw_node_second(n));
     bool convolves = n->op->rule == AXES_CONV || n->op->rule == AXES_CONV_TRANSPOSE;
@@ -257,7 +268,7 @@ void tsw_infer_computation(const shaped_node *n, uint32_t output, ir_shape *y) {
             fold(n, x, true, y);
         break;
     case AXES_REDUCE:
-    case AXES_ARG_REDUCE: fold(n, x, tsw_node_int(n, "keepdims", 1), y); break;
+    case AXES_ARG_REDUCE: reduce(n, x, y); break;
     case AXES_CONV:
     case AXES_CONV_TRANSPOSE:
     case AXES_POOL:

@@ -2,11 +2,11 @@
 //
 // What is said here holds for every run that succeeds and whose inputs meet the conditions. The
 // conditions are whatever had to be assumed: that inputs agree on a named dimension, that none is
-// empty, that two extents which meet in a sum are equal and not broadcast, that a slice ends within
-// its tensor, that a small default is not replaced. They are over the inputs' extents alone, so
-// tsw_forecast_evaluate checks them before a run. Nothing is assumed of a length that depends on
-// the data: it is a variable of its own. The shapes that a model declares for values other than its
-// inputs are not used.
+// empty unless it is only joined to others, that two extents which meet in a sum are equal and not
+// broadcast, that a slice ends within its tensor, that a small default is not replaced. They are
+// over the inputs' extents alone, so tsw_forecast_evaluate checks them before a run. Nothing is
+// assumed of a length that depends on the data: it is a variable of its own. The shapes that a
+// model declares for values other than its inputs are not used.
 #ifndef TENSTOW_GRAPH_EDIT_SHAPES_SHAPES_H
 #define TENSTOW_GRAPH_EDIT_SHAPES_SHAPES_H
 
