@@ -32,7 +32,7 @@ class NoFitError(Error):
     """Nothing within the capacity or the budget was found."""
 
     needed_bytes: int = 0
-    """A capacity or budget that is known to be enough."""
+    """A capacity or budget that what was refused would fit. Zero for a weight budget."""
     best: Any = None
     """From `plan` and `fit`: the smallest Plan or Fit that was found."""
 

@@ -151,6 +151,21 @@ def test_an_empty_tensor_is_reduced_to_the_shape_that_onnx_runtime_gives(tmp_pat
     assert runner.stats.tiled_regions
 
 
+def test_a_tensor_that_the_data_empties_is_reduced_to_that_shape_too(tmp_path):
+    text = """m (bool[3] keep, float[3, w] rows, float[t, 16] x)
+        => (int64[?] shape, float[t, 16] y) {
+        found = NonZero(keep)  ids = Reshape(found, flat)  picked = Gather(rows, ids)
+        sums = ReduceSum(picked, outer)  shape = Shape(sums)
+        h = MatMul(x, up)  r = Tanh(h)  y = MatMul(r, down) }"""
+    numbers = {"flat": np.array([-1]), "outer": np.array([-2])}
+    path = save_model(tmp_path / "m.onnx", text, up=seeded(16, 64), down=seeded(64, 16), **numbers)
+    runner = tenstow.Runner(path, threads=1, tile_bytes=1024)
+    for keep in False, True:
+        feed = {"keep": np.full(3, keep), "rows": seeded(3, 4), "x": seeded(200, 16)}
+        assert_identical(runner.run(None, feed), Plain(path).run(**feed))
+        assert runner.stats.tiled_regions
+
+
 def test_the_many_parts_of_a_joined_tensor_are_not_all_kept(tmp_path):
     """That is how a vocabulary's product is stored, and no part of it is large."""
     parts = range(24)

@@ -48,9 +48,13 @@ static void reduce(const shaped_node *n, const ir_shape *x, ir_shape *y) {
     bool from_end = tsw_node_int(n, "axis", 0) < 0;
     for (int32_t i = 0; i < axes.count; i++)
         from_end |= !tsw_sym_at_least(n->symbols, axes.items[i], SYM_ZERO);
+    uint32_t maybe_empty = 0;
     for (int32_t axis = 0; from_end && axis < x->rank; axis++)
-        (void)tsw_shapes_at_least(n->shapes, n->id, x->dims[axis], SYM_ONE);
+        if (!tsw_shapes_at_least(n->shapes, n->id, x->dims[axis], SYM_ONE))
+            maybe_empty |= 1U << axis;
     fold(n, x, tsw_node_int(n, "keepdims", 1), y);
+    // The extent depends on the data then, and the result would no longer show that.
+    if (maybe_empty & (uint32_t)tsw_node_mixed_axes(n)) y->rank = TSW_ANY;
 }
 
 static void slide(const shaped_node *n, const ir_shape *x, ir_shape *y) {
