@@ -32,10 +32,6 @@ static inline tsw_status tsw_no_memory(tsw_error *error) {
 // Adds to the end of a failure's message. `error` may be NULL.
 void tsw_error_append(tsw_error *error, const char *format, ...) TSW_PRINTF(2, 3);
 
-// Sets TSW_ERR_NO_FIT, saying that `subject` needs a larger budget, and which.
-void tsw_error_over_budget(tsw_error *error, const char *subject, uint64_t budget_bytes,
-                           uint64_t needed_bytes);
-
 // Copies a caller's option struct, which may be NULL, older or newer, into ours, and zeroes the
 // rest. A field that we do not know must be zero. The headers fill in `struct_size` (see
 // TSW_SIZED), so a struct without one is read as it was first released: up to `first_size`.
