@@ -46,17 +46,6 @@ tsw_status tsw_error_prefix(tsw_error *error, tsw_status status, const char *for
     return tsw_error_set(error, status, "%s: %s", place, cause.message);
 }
 
-void tsw_error_append(tsw_error *error, const char *format, ...) {
-    if (!error) return;
-    char more[sizeof error->message];
-    tsw_error start = *error;
-    va_list arguments;
-    va_start(arguments, format);
-    format_within(more, sizeof more, format, arguments);
-    va_end(arguments);
-    tsw_error_set(error, start.status, "%s%s", start.message, more);
-}
-
 tsw_status tsw_options_read(void *ours, size_t our_size, size_t first_size, const void *theirs,
                             tsw_error *error) {
     memset(ours, 0, our_size);

@@ -29,9 +29,6 @@ static inline tsw_status tsw_no_memory(tsw_error *error) {
     return TSW_FAIL(error, TSW_ERR_NO_MEMORY, "out of memory");
 }
 
-// Adds to the end of a failure's message. `error` may be NULL.
-void tsw_error_append(tsw_error *error, const char *format, ...) TSW_PRINTF(2, 3);
-
 // Copies a caller's option struct, which may be NULL, older or newer, into ours, and zeroes the
 // rest. A field that we do not know must be zero. The headers fill in `struct_size` (see
 // TSW_SIZED), so a struct without one is read as it was first released: up to `first_size`.

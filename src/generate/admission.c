@@ -5,7 +5,7 @@
 // compute the beginning that they have in common.
 #include "base/error.h"
 #include "generate/scheduler.h"
-#include "memory/over_budget.h"
+#include "memory/refusal.h"
 
 // What the running sequences may come to, and what the others hold.
 typedef struct commitment {

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "generate/sequence.h"
-#include "memory/over_budget.h"
+#include "memory/refusal.h"
 #include "state/rehearsal.h"
 #include "state/schemes.h"
 

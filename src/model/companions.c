@@ -7,6 +7,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "memory/refusal.h"
 #include "model/model.h"
 #include "tenstow/file.h"
 

@@ -4,7 +4,7 @@
 #include "run/budget.h"
 
 #include "base/error.h"
-#include "memory/over_budget.h"
+#include "memory/refusal.h"
 #include "run/tiled_engine.h"
 
 static uint64_t with_margin(uint64_t bytes) { return bytes + bytes / 4; }

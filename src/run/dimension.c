@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "memory/refusal.h"
 #include "model/names.h"
 #include "registry/registry.h"
 

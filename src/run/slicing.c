@@ -2,7 +2,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "memory/over_budget.h"
+#include "memory/refusal.h"
 #include "model/names.h"
 #include "registry/registry.h"
 #include "run/dimension.h"

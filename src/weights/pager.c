@@ -2,7 +2,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "memory/over_budget.h"
+#include "memory/refusal.h"
 #include "system/pages.h"
 
 tsw_status tsw_pager_init(tsw_pager *pager, tsw_ir *ir, const tsw_entry *entry,

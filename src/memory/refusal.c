@@ -1,6 +1,20 @@
-#include "memory/over_budget.h"
+#include "memory/refusal.h"
+
+#include <stdarg.h>
+#include <stdio.h>
 
 #include "base/error.h"
+
+void tsw_error_append(tsw_error *error, const char *format, ...) {
+    if (!error) return;
+    char more[sizeof error->message];
+    tsw_error start = *error;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(more, sizeof more, format, arguments);
+    va_end(arguments);
+    tsw_error_set(error, start.status, "%s%s", start.message, more);
+}
 
 // The count has no separators, so that it can be pasted into a command.
 void tsw_error_over_budget(tsw_error *error, const char *subject, uint64_t budget_bytes,
