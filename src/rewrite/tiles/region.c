@@ -250,6 +250,7 @@ static bool find_witness(tile_surveyor *s, tile_region *region) {
         if (!count_unknown(tsw_study_shape(study, value), s->trial)) continue;
         learn(s, value);
         s->failed |= !add_source(s, region, value);
+        region->has_witness = true;
         if (knows_all(s, region)) return true;
     }
     return false;
@@ -269,6 +270,20 @@ bool tsw_tile_region_describe(tile_surveyor *s, tsw_ids nodes, tile_region *out_
         s->failed = !add_sinks(s, out_region, i);
     for (uint32_t i = 0; i < nodes.count; i++) s->places[nodes.ids[i]] = TSW_NO_ID;
     return !s->failed && out_region->sinks.count && find_witness(s, out_region) && !s->failed;
+}
+
+bool tsw_tile_region_give_out(tile_region *region, const tile_study *study, uint32_t value) {
+    uint32_t place = 0, maker = tsw_ir_producer(study->ir, value);
+    while (place < region->members.count && region->members.items[place].node != maker) place++;
+    size_t at = 0;
+    for (; at < region->sinks.count && region->sinks.items[at].member <= place; at++)
+        if (region->sinks.items[at].value == value) return true;
+    if (place == region->members.count) return true;
+    if (!TSW_PUSH(&study->allocator, region->sinks, (tile_sink){0})) return false;
+    tile_sink *sinks = region->sinks.items;
+    memmove(sinks + at + 1, sinks + at, (region->sinks.count - 1 - at) * sizeof *sinks);
+    sinks[at] = (tile_sink){value, place};
+    return true;
 }
 
 void tsw_tile_region_release(tile_region *region, const tsw_allocator *allocator) {

@@ -52,7 +52,8 @@ typedef struct tile_sink {
 typedef struct tile_region {
     uint32_t dimension_count, phase_count;
     bool is_streamed;
-    bool overwrites; // Some member may write its result over an input, which must be a copy.
+    bool overwrites;  // Some member may write its result over an input, which must be a copy.
+    bool has_witness; // Some source only tells an extent, and no member reads it.
     TSW_ARRAY(tile_member) members; // In an order in which they can run.
     TSW_ARRAY(tile_read) reads;     // In the order of the members.
     TSW_ARRAY(tile_sink) sinks;
@@ -80,6 +81,8 @@ bool tsw_surveyor_can_cut(tile_surveyor *surveyor, uint32_t node); // Along any 
 // Describes the region of `nodes`, which ascend, and between which no path leaves them. False if
 // they share no dimension. Either way the caller releases `out_region`.
 bool tsw_tile_region_describe(tile_surveyor *surveyor, tsw_ids nodes, tile_region *out_region);
+// Makes `value` a sink, if a member makes it and it is not one yet. False when out of memory.
+bool tsw_tile_region_give_out(tile_region *region, const tile_study *study, uint32_t value);
 void tsw_tile_region_release(tile_region *region, const tsw_allocator *allocator);
 
 // A member's first output.

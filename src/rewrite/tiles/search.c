@@ -137,6 +137,21 @@ static bool join(tile_search *s, uint32_t value, bool alone) {
     return true;
 }
 
+// A region may learn an extent from a value that none of its nodes reads, and that another region
+// would otherwise only make in pieces.
+static bool give_out_sources(const tile_search *s, tile_tiling *tiling) {
+    tile_region *regions = tiling->regions.items;
+    for (size_t reader = 0; reader < tiling->regions.count; reader++) {
+        if (!regions[reader].has_witness) continue;
+        for (size_t i = 0; i < regions[reader].sources.count; i++)
+            for (size_t maker = 0; maker < tiling->regions.count; maker++)
+                if (!tsw_tile_region_give_out(&regions[maker], s->study,
+                                              regions[reader].sources.items[i]))
+                    return false;
+    }
+    return true;
+}
+
 static tsw_status assemble(tile_search *s, tile_tiling *tiling, tsw_error *error) {
     for (uint32_t first = 0; first < s->node_count; first++) {
         if (s->groups[first] != first) continue;
@@ -149,7 +164,7 @@ static tsw_status assemble(tile_search *s, tile_tiling *tiling, tsw_error *error
                                       &tiling->regions.items[tiling->regions.count - 1]))
             return tsw_no_memory(error);
     }
-    return TSW_OK;
+    return give_out_sources(s, tiling) ? TSW_OK : tsw_no_memory(error);
 }
 
 static tsw_status foresee(tile_search *s, tile_tiling *tiling, bool is_reversed,
