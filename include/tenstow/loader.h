@@ -43,7 +43,7 @@ typedef struct tsw_load_request {
     void *context;
     const struct tsw_mover *mover; // Private to the default loader. Any other is given NULL.
     bool only_watches;             // The steps should change nothing of what a run allocates.
-    bool takes_turns; // With other programs of the model, so its threads should rest after a run.
+    bool rests;                    // Its threads should stop waiting busily as soon as a run ends.
 } tsw_load_request;
 
 typedef struct tsw_optimize_request {

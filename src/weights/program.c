@@ -50,6 +50,14 @@ static tsw_status add_weight(handover *h, const onnx_constant *constant, const c
                : tsw_no_memory(error);
 }
 
+// Threads that spin after a run take cores from whatever comes next, such as another program of the
+// model or the caller's own threads. Waking them costs little beside a run that is tiled, or that
+// reads many weights.
+static bool should_rest(const handover *h) {
+    enum { MANY_WEIGHTS_BYTES = 64 << 20 };
+    return h->loaded->first || h->weight_bytes >= MANY_WEIGHTS_BYTES;
+}
+
 static tsw_status hand_over(handover *h, const void *graph, size_t graph_bytes, tsw_error *error) {
     tsw_loaded *loaded = h->loaded;
     tsw_load_request request = {
@@ -66,7 +74,7 @@ static tsw_status hand_over(handover *h, const void *graph, size_t graph_bytes, 
         .on_step = loaded->pager.steps.count ? tsw_pager_step : h->options->on_step,
         .context = loaded->pager.steps.count ? &loaded->pager : h->options->context,
         .only_watches = h->options->on_step != NULL,
-        .takes_turns = loaded->first != NULL,
+        .rests = should_rest(h),
         .mover = h->options->mover};
     return loaded->loader->ops->load(loaded->loader, &request, &loaded->program, error);
 }

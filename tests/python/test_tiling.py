@@ -111,16 +111,21 @@ def test_threads_get_longer_pieces_unless_a_size_or_a_tight_budget_is_given(tmp_
     assert working_bytes(budget="16MiB") == usual
 
 
-def test_threads_rest_after_a_tiled_run(attention):
-    """If they spun, they would hold up those of the whole graph's program."""
-    runner, x = tenstow.Runner(attention, threads=2), seeded(1, 2500, 64)
+@pytest.mark.parametrize("is_tiled", [True, False])
+def test_threads_rest_after_a_run_that_is_tiled_or_has_many_weights(attention, tmp_path, is_tiled):
+    """If they spun, they would hold up the threads of whatever runs next."""
+    path, x = attention, seeded(1, 2500, 64)
+    if not is_tiled:
+        text = "m (float[1, 4096] x) => (float[1, 4096] y) { y = MatMul(x, w) }"
+        path, x = save_model(tmp_path / "m.onnx", text, w=seeded(4096, 4096)), seeded(1, 4096)
+    runner = tenstow.Runner(path, threads=2)
     busy_seconds = []
     for _ in range(5):
         runner.run(None, {"x": x})
         before = time.process_time()
         time.sleep(0.05)
         busy_seconds.append(time.process_time() - before)
-    assert runner.stats.tiled_regions
+    assert bool(runner.stats.tiled_regions) == is_tiled
     assert min(busy_seconds) < 0.005
 
 

@@ -80,8 +80,7 @@ static tsw_status add_weights(ort_program *self, const tsw_load_request *request
     return TSW_ORT(AddSessionConfigEntry(options, TSW_ORT_FOLDER_KEY, "/"));
 }
 
-// Each session has its own threads, which by default spin for tens of milliseconds after a run, and
-// would take cores from the next session's.
+// By default a session's threads spin for tens of milliseconds after a run.
 static tsw_status rest_after_runs(const OrtApi *api, OrtSessionOptions *options, tsw_error *error) {
     static const char key[] = "session.force_spinning_stop";
     int chosen;
@@ -96,7 +95,7 @@ static tsw_status load(ort_program *self, const tsw_ort_library *library, OrtEnv
     TSW_ORT_TRY(CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &self->memory));
     tsw_ort_heap_init(&self->heap, library, self->memory, &self->allocator, request->heap);
     TSW_TRY(tsw_ort_options_create(api, request->settings, request->threads, options, error));
-    if (request->takes_turns) TSW_TRY(rest_after_runs(api, *options, error));
+    if (request->rests) TSW_TRY(rest_after_runs(api, *options, error));
     TSW_TRY(tsw_ort_provider_append(&self->provider, api, environment, &self->heap.allocator,
                                     *options, error));
     if (request->on_step || request->mover)
