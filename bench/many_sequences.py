@@ -108,10 +108,12 @@ def same_as(reply: Reply, expected: Reply) -> int:
     return sum(a == b for a, b in zip(reply["tokens"], expected["tokens"], strict=True))
 
 
-def agree(ours: Reply, theirs: Reply, stop: int = 2) -> int:
-    """Up to the stop id, which the peer can be kept going only by barring."""
-    pairs = zip(ours["tokens"], theirs["tokens"], strict=True)
-    return sum(a[: [*a, stop].index(stop)] == b[: [*a, stop].index(stop)] for a, b in pairs)
+def agree(ours: Reply, theirs: Reply, model: Path) -> int:
+    """Up to a stop id, which the peer can be kept going only by barring."""
+    stops = np.ravel(json.loads((model / "genai_config.json").read_text())["model"]["eos_token_id"])
+    ends = [np.isin([*ids, stops[0]], stops).argmax() for ids in ours["tokens"]]
+    rows = zip(ours["tokens"], theirs["tokens"], ends, strict=True)
+    return sum(a[:end] == b[:end] for a, b, end in rows)
 
 
 def batches(variant: str) -> None:
@@ -125,7 +127,8 @@ def batches(variant: str) -> None:
         print(
             f"  {name:8}{mode:11}{rate:6.1f} tokens/s {gain:5.2f}x, {same} of 8 as it gives alone"
         )
-    print(f"  the two engines agree on {agree(replies[ALONE], replies[ENTRANTS[2]])} of 8")
+    same = agree(replies[ALONE], replies[ENTRANTS[2]], models.smollm2(variant).parent)
+    print(f"  the two engines agree on {same} of 8")
 
 
 def prefix_prompts() -> Ids:
@@ -179,8 +182,8 @@ def builder() -> None:
             expected = theirs("in_turns", prompts, 80)
             sizes = [ours("one_by_one", prompts[:1], n)["state_bytes"] >> 10 for n in (200, 1000)]
         print(
-            f"  {model.name:20}{agree(alone, expected)} as the peer's, {same_as(together, alone)}"
-            f" as alone in batches of {together['batch_rows']}, chunks of"
-            f" {together['chunk_tokens']}, KiB at 200 and 1,000 tokens: {sizes}"
+            f"  {model.name:20}{agree(alone, expected, model)} as the peer's,"
+            f" {same_as(together, alone)} as alone"
+            f" in batches of {together['batch_rows']}, chunks of {together['chunk_tokens']}, KiB at 200 and 1,000 tokens: {sizes}"
             f" {together['why_turns'] or ''}"
         )
