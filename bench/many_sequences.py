@@ -184,6 +184,7 @@ def builder() -> None:
         print(
             f"  {model.name:20}{agree(alone, expected, model)} as the peer's,"
             f" {same_as(together, alone)} as alone"
-            f" in batches of {together['batch_rows']}, chunks of {together['chunk_tokens']}, KiB at 200 and 1,000 tokens: {sizes}"
+            f" in batches of {together['batch_rows']}, chunks of {together['chunk_tokens']},"
+            f" KiB at 200 and 1,000 tokens: {sizes}"
             f" {together['why_turns'] or ''}"
         )
