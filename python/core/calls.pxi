@@ -57,7 +57,7 @@ cdef bytes c_path(path):
 
 def spare_input(source, outputs):
     cdef tsw_error error
-    for output in outputs if source else ():
+    for output in outputs if source and os.path.exists(source) else ():
         check(tsw_file_spare(c_path(source), c_path(output), &error), &error)
 
 

@@ -89,7 +89,7 @@ bool tsw_file_same(const char *a, const char *b) {
 }
 
 tsw_status tsw_file_spare(const char *input, const char *output, tsw_error *error) {
-    if (access(input, F_OK) != 0 || !tsw_file_same(input, output)) return TSW_OK;
+    if (!tsw_file_same(input, output)) return TSW_OK;
     return TSW_FAIL(error, TSW_ERR_ARGUMENT,
                     "%s: writing it would replace the input; choose another name", output);
 }
